@@ -1,0 +1,36 @@
+"""The two errors that mlefit raises, and the wording that their messages share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class InputError(ValueError):
+    """The parameters, data or log-likelihood cannot be fitted as they were given."""
+
+
+class FitError(RuntimeError):
+    """No checked maximum was found. ``fit`` holds the last state, with its status and history."""
+
+    def __init__(self, message: str, fit: Any = None) -> None:
+        super().__init__(message)
+        self.fit = fit
+
+
+def listing(items: Sequence[object] | NDArray[Any], most: int = 6) -> str:
+    """``a, b and c``, cut short so that a message stays readable."""
+    words = [str(item) for item in items[:most]]
+    if len(items) > most:
+        words.append(f"{len(items) - most:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def name_rows(flagged: NDArray[np.bool_]) -> str:
+    """``rows 3 and 7``: positions, counted from 0, of the rows that have a flagged entry."""
+    flagged = np.atleast_1d(flagged)
+    rows = np.flatnonzero(flagged.reshape(len(flagged), -1).any(axis=1))
+    return f"row{'s' * (len(rows) > 1)} {listing(rows)}"

@@ -1,0 +1,1 @@
+"""Named, constrained parameters, and the flat coordinates that stand for them."""

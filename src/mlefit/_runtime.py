@@ -1,0 +1,34 @@
+"""The numerical setting that every entry point and worker thread runs in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import jax
+import jaxlib
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+Array: TypeAlias = Any
+"""A NumPy array on the host or a JAX array in a trace, for code that serves both."""
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+@contextmanager
+def float64() -> Iterator[None]:
+    """Compute in float64 on this thread only, so that no global JAX setting changes.
+
+    Overflow and NaN are how a search meets a wall, so NumPy does not warn of them here.
+    """
+    if jaxlib.__version__ == "0.10.2":
+        raise RuntimeError(
+            "jaxlib 0.10.2 computes wrong results on large arrays (jax#39103). "
+            "Install another version: pip install 'jax!=0.10.2' 'jaxlib!=0.10.2'"
+        )
+    with jax.enable_x64(True), np.errstate(all="ignore"):
+        yield
