@@ -1,0 +1,1 @@
+"""Special functions that stay accurate, and twice differentiable, in the far tails."""
