@@ -122,7 +122,7 @@ class Declaration:
 
     # Hooks in NumPy. Those that take data get the held parameters only.
 
-    def draw(self, rng: np.random.Generator, size: Any, *args: Any, **params: Any) -> Array:
+    def draw(self, rng: np.random.Generator, size: Any, /, *args: Any, **params: Any) -> Array:
         """Random values. Where it is not declared, they are quantiles of uniform ones."""
         raise self._undeclared("draw")
 

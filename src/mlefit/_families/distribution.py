@@ -13,7 +13,7 @@ from mlefit._errors import InputError, listing
 from mlefit._families.censoring import Censored, as_rows, row_loglik
 from mlefit._families.declaration import Declaration
 from mlefit._families.inversion import invert_cdf
-from mlefit._families.tracing import as_floats, compiled, is_traced
+from mlefit._families.tracing import as_floats, compiled, is_traced, numpy_for
 from mlefit._runtime import Array, Floats, float64
 from mlefit._special.tails import Tails, settle_tails
 
@@ -142,7 +142,7 @@ class Distribution(Declaration):
 
 def _exp(value: Array) -> Array:
     with np.errstate(all="ignore"):
-        return jnp.exp(value) if is_traced(value) else np.exp(value)
+        return numpy_for(value).exp(value)
 
 
 def _if_valid(family: Distribution, value: Array, *points: Array) -> Array:

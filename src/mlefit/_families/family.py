@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
+import jax
 import numpy as np
 
 from mlefit._errors import InputError, listing, name_rows
@@ -56,7 +57,7 @@ class Family(Distribution):
         with float64():
             x = self._exact(x)
             estimate = self._solve(x)
-            errors = self.standard_errors(x, **self.held) if self.free else {}
+            errors = self.standard_errors(x, **self.held)
         # An error of zero belongs to an estimate on its bound, where the formula does not hold.
         errors = {name: np.where(error > 0, error, np.nan) for name, error in errors.items()}
         return {n: np.full(np.shape(estimate[n]), errors.get(n, np.nan))[()] for n in self.free}
@@ -92,7 +93,7 @@ class Family(Distribution):
 
     def subset(self, rows: Mask) -> Self:
         """This family for some of the rows."""
-        return self.at({name: value[rows] for name, value in self.per_row().items()})
+        return self.at(jax.tree.map(lambda value: value[rows], self.per_row()))
 
     def start_from(self, sample: Sample, given: Mapping[str, Any]) -> Params:
         """``start``, for data that are already summarised."""
@@ -100,8 +101,8 @@ class Family(Distribution):
             raise InputError(f"start has {listing(unknown)}, which {self!r} does not estimate.")
         # The other starts are fitted around those given, so that together they stay feasible.
         known = self.at(given)
-        guess = self.guess(sample.points, **known.held) if known.free else {}
-        bounds = self.data_bounds(sample.smallest, sample.largest)
+        guess = self.guess(sample.points, **known.held) if self._own(known.free) else {}
+        bounds = self.data_bounds(*sample.extremes) if sample.extremes else {}
 
         def constrain(name: str) -> Constraint:
             if name in self.held:
@@ -111,13 +112,19 @@ class Family(Distribution):
             return start if name in given else off_the_edge(start)
 
         starts = {name: constrain(name) for name in self.domains if name not in self.per_row()}
-        self.at({name: starts[name].value for name in self.free})  # checks the held values too
+        self.at(
+            {name: starts[name].value for name in self._own(self.free)}
+        )  # checks the held values too
         return starts
 
     def away_from(self, start: Params, points: Floats) -> Params:
         """A start with its free parameters moved to neutral values."""
-        moved = self.neutral(points, {name: start[name] for name in self.free if name in start})
+        moved = self.neutral(points, {name: start[name] for name in self._own(self.free)})
         return start | {name: replace(start[name], value=value) for name, value in moved.items()}
+
+    def _own(self, names: list[str]) -> list[str]:
+        """The names, without those of any families that this one is made of."""
+        return [name for name in names if name in self.domains]
 
     def _exact(self, x: Any) -> Floats:
         if isinstance(x, Censored):
@@ -130,7 +137,7 @@ class Family(Distribution):
 
     def _solve(self, x: Floats) -> Params:
         if not self.free:
-            return {}
+            raise InputError(f"{self!r} has no parameter left to estimate.")
         ordinary = self.per_row().keys() <= set(self.required)
         estimate = self.solve(x, **self.held) if ordinary else None
         if estimate is None:

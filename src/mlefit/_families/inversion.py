@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from mlefit._runtime import Array
 
@@ -20,7 +21,7 @@ def invert_cdf(family: Distribution, q: Array) -> Array:
     Floats are ordered like the integers that share their bits. Bisecting those needs no bracket
     and no scale, and finds the last digit in as many steps as a float has bits.
     """
-    info, target = jnp.finfo(q.dtype), jnp.log(q)
+    info, target = np.finfo(q.dtype), jnp.log(q)
     if family.discrete:  # so that rounding cannot push quantile(cdf(k)) up to k + 1
         target = target * (1 + 64 * info.eps) - 4 * info.eps
 

@@ -14,6 +14,11 @@ def given(held: Array | None, estimate: Array) -> Array:
     return estimate if held is None else held
 
 
+def thinned(x: Floats) -> Floats:
+    """Evenly spaced rows: enough for a start, which needs few digits, and quick to sort."""
+    return x[:: len(x) // _ENOUGH_TO_SORT + 1]
+
+
 def mean(x: Floats) -> Array:
     """The mean of the rows, with a second pass that removes the rounding of the first."""
     rough = x.mean(axis=0)
@@ -27,11 +32,13 @@ def root_mean_square(deviations: Floats) -> Array:
 
 
 def median_and_spread(x: Floats, centre: Array | None = None) -> tuple[Array, Array]:
-    """The median, unless a centre is held, and the median distance from it. Outliers move neither.
-
-    Large data are thinned, since a start needs few digits.
-    """
-    stride = len(x) // _ENOUGH_TO_SORT + 1
-    centre = given(centre, np.median(x[::stride]))
+    """The median, unless a centre is held, and the median distance from it."""
+    centre = given(centre, np.median(thinned(x)))
     distances = np.abs(x - centre)
-    return centre, np.median(distances[::stride]) or distances.mean()
+    return centre, np.median(thinned(distances)) or distances.mean()
+
+
+def log_mean_exp(x: Floats) -> Array:
+    """``log(mean(exp(x)))``, without overflow."""
+    largest = x.max()
+    return largest + np.log(np.exp(x - largest).mean())

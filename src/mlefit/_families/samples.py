@@ -19,10 +19,8 @@ class Sample(NamedTuple):
     """One possible value for each row that is not missing."""
     kept: Mask
     """The rows that have a point."""
-    smallest: float
-    """Some value is known to be at most this."""
-    largest: float
-    """Some value is known to be at least this."""
+    extremes: tuple[float, float] | None
+    """Some value is known to be at most the first, and some value at least the second."""
 
 
 def refuse_impossible(family: Distribution, x: Any, event: Any, truncated: Any) -> None:
@@ -60,7 +58,7 @@ def summarise(family: Distribution, x: Any, event: Any = None) -> Sample:
     if not kept.any():
         raise InputError(f"No row of the data says anything about {family.name}'s parameters.")
     points = points if kept.all() else points[kept]
-    return Sample(points, kept, float(np.nanmin(upper)), float(np.nanmax(lower)))
+    return Sample(points, kept, (float(np.nanmin(upper)), float(np.nanmax(lower))))
 
 
 def _ends_of_rows(family: Distribution, x: Any, event: Any) -> tuple[Floats, Floats]:

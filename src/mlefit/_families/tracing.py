@@ -19,6 +19,11 @@ def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
+def numpy_for(tree: Any) -> Any:
+    """JAX's NumPy in a trace, and otherwise NumPy itself, which compiles nothing."""
+    return jnp if is_traced(tree) else np
+
+
 def as_floats(value: Any, name: str) -> Array:
     """A traced array of floats if the value is traced, and NumPy float64 otherwise."""
     if is_traced(value):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -71,6 +72,16 @@ def log1mexp(x: Array) -> Array:
 def log_difference(larger: Array, smaller: Array) -> Array:
     """``log(exp(larger) - exp(smaller))``, where either may be ``-inf``."""
     return larger + log1mexp(smaller - jnp.where(larger == -jnp.inf, 0.0, larger))
+
+
+def log_weighted_sum(weights: Sequence[Array], logs: Sequence[Array]) -> Array:
+    """``log(sum(weight * exp(log)))``, whose derivative in a weight is right at 0 too."""
+    terms = list(zip(weights, logs, strict=True))
+    top = reduce(jnp.maximum, [jnp.where(weight > 0, log, -jnp.inf) for weight, log in terms])
+    top = jax.lax.stop_gradient(jnp.where(top == -jnp.inf, 0.0, top))
+    # Only a term of weight 0 can exceed the top, and the cap keeps it from being 0 * inf.
+    total = sum(weight * jnp.exp(jnp.minimum(log - top, 300.0)) for weight, log in terms)
+    return top + log_or_minus_infinity(total)
 
 
 def _over_x(function: Callable[[Array], Array], x: Array, series: Sequence[float]) -> Array:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from mlefit._runtime import Array
 from mlefit._special.elementary import LOG_TWO
@@ -124,7 +125,7 @@ def _depth(terms: _Terms) -> Array:
 
     def unfinished(state: tuple[Array, Array, Array]) -> Array:
         m, _, change = state
-        return (change > jnp.finfo(change.dtype).eps) & (m < _MOST_TERMS)
+        return (change > np.finfo(change.dtype).eps) & (m < _MOST_TERMS)
 
     def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         m, ratio, change = state

@@ -24,7 +24,7 @@ def carrying_derivatives(function: Callable[..., Any]) -> Callable[..., Any]:
     def jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Any, Any]:
         varying = [i for i, dot in enumerate(tangents) if not isinstance(dot, SymbolicZero)]
 
-        def value_and_partials(*args: Array) -> tuple[Any, Any]:
+        def value_and_partials(*args: Array) -> Any:
             def of_steps(steps: Array) -> Any:
                 moved = {i: args[i] + step for i, step in zip(varying, steps, strict=True)}
                 return function(*(moved.get(i, arg) for i, arg in enumerate(args)))

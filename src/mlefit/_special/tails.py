@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 
 from mlefit._runtime import Array
-from mlefit._special.elementary import LOG_ROOT_TWO_PI, expm1_ratio, log1mexp, polynomial
+from mlefit._special.elementary import (
+    LOG_ROOT_TWO_PI,
+    expm1_ratio,
+    log1mexp,
+    log_weighted_sum,
+    polynomial,
+)
 
 Tails: TypeAlias = tuple[Array, Array]
 
@@ -31,6 +38,12 @@ def settle_tails(tails: Tails, *, none_below: Array, none_above: Array) -> Tails
         jnp.where(none_below, -jnp.inf, jnp.where(none_above, 0.0, lower)),
         jnp.where(none_below, 0.0, jnp.where(none_above, -jnp.inf, upper)),
     )
+
+
+def mix_tails(weights: Sequence[Array], parts: Sequence[Tails]) -> Tails:
+    """The tails of a mixture."""
+    lower, upper = (log_weighted_sum(weights, side) for side in zip(*parts, strict=True))
+    return both_tails(jnp.where(lower < upper, lower, upper), lower < upper)
 
 
 def fold(z: Array) -> tuple[Array, Array]:
