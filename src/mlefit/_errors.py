@@ -29,8 +29,9 @@ def listing(items: Sequence[object] | NDArray[Any], most: int = 6) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def name_rows(flagged: NDArray[np.bool_]) -> str:
-    """``rows 3 and 7``: positions, counted from 0, of the rows that have a flagged entry."""
+def name_rows(flagged: NDArray[np.bool_], positions: NDArray[np.intp] | None = None) -> str:
+    """``rows 3 and 7``, counted from 0. ``positions`` locates rows of a subset in the whole."""
     flagged = np.atleast_1d(flagged)
     rows = np.flatnonzero(flagged.reshape(len(flagged), -1).any(axis=1))
+    rows = rows if positions is None else positions[rows]
     return f"row{'s' * (len(rows) > 1)} {listing(rows)}"

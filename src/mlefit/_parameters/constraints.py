@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mlefit._errors import InputError
-from mlefit._runtime import Array, Floats
+from mlefit._runtime import Array, Floats, Mask
 
 Names: TypeAlias = Sequence[Any] | None
 _ROUNDING = 1e-6  # starts may be typed by hand or held in float32
@@ -57,6 +57,10 @@ class Constraint:
             return np.full(shape, self.low, float), np.full(shape, self.high, float)
         except (TypeError, ValueError):
             raise InputError(f"have bounds that are numbers and fit its shape {shape}") from None
+
+    def repeats(self, shape: tuple[int, ...]) -> Mask:
+        """The entries that say nothing beyond the others."""
+        return np.zeros(shape, bool)
 
 
 class Fixed(Constraint):
@@ -144,6 +148,9 @@ class Covariance(Constraint):
     def limits(self, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
         return np.full(shape, np.where(np.eye(shape[-1]), 0, -np.inf)), np.full(shape, np.inf)
 
+    def repeats(self, shape: tuple[int, ...]) -> Mask:
+        return np.full(shape, ~np.tri(shape[-1], dtype=bool))
+
 
 class Correlation(Constraint):
     """Partial correlations, which range over [-1, 1] independently of each other."""
@@ -168,6 +175,9 @@ class Correlation(Constraint):
     def box(self, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
         size = int(np.prod(shape[:-1])) * (shape[-1] - 1) // 2
         return -np.ones(size), np.ones(size)
+
+    def repeats(self, shape: tuple[int, ...]) -> Mask:
+        return np.full(shape, ~np.tri(shape[-1], k=-1, dtype=bool))
 
 
 def real(value: ArrayLike, *, names: Names = None) -> Constraint:

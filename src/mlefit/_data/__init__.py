@@ -1,0 +1,1 @@
+"""The data as users hold it, and sums over its rows."""

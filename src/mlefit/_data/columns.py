@@ -1,0 +1,128 @@
+"""One array of the user's data, read as numbers only if the likelihood uses it."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlefit._errors import InputError, name_rows
+from mlefit._runtime import Mask
+
+_WIDE: dict[str, np.dtype[Any]] = {
+    "b": np.dtype(bool),
+    "i": np.dtype(np.int64),
+    "u": np.dtype(np.int64),
+    "f": np.dtype(np.float64),
+}
+
+
+class NotNumbers(InputError):
+    """A column cannot be read as numbers, which is a fault only if the likelihood reads it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Numbers with a name. ``dtype`` is what the likelihood sees; missing entries are NaN.
+
+    ``values`` keeps the user's own type and memory where it can, and is widened a block at a time.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[], NDArray[Any]]
+
+    @cached_property
+    def values(self) -> NDArray[Any]:
+        return self.read()
+
+    def widened(self) -> NDArray[Any]:
+        return self.values.astype(self.dtype, copy=False)
+
+    def missing(self) -> Mask | None:
+        """The missing entries, if there are any."""
+        values = self.values
+        # The minimum finds NaN without an array of flags as large as the data.
+        if values.dtype.kind != "f" or not values.size or not np.isnan(values.min()):
+            return None
+        return np.isnan(values)
+
+    def take(self, rows: NDArray[np.intp]) -> Column:
+        shape = (len(rows), *self.shape[1:])
+        return Column(self.name, shape, self.dtype, lambda: self.values[rows])
+
+    def as_float(self) -> Column:
+        return Column(self.name, self.shape, _WIDE["f"], lambda: self.values)
+
+
+def from_array(name: str, array: Any) -> Column:
+    """A column from anything that NumPy reads, or an InputError if it is not numbers."""
+    try:
+        values = np.asarray(array)
+    except ValueError:
+        raise NotNumbers(f"{name} is not a rectangular array: its rows differ in length.") from None
+    absent = np.ma.getmask(array) if isinstance(array, np.ma.MaskedArray) else np.False_
+    if values.dtype == object:
+        values, absent = _from_objects(name, values, absent)
+    if values.dtype.kind not in _WIDE:
+        kind = "text" if values.dtype.kind in "UST" else f"{values.dtype} values"
+        raise _not_numbers(name, kind)
+    dtype = _WIDE[values.dtype.kind]
+    if values.dtype == np.uint64 and values.size and values.max() > np.iinfo(np.int64).max:
+        dtype = _WIDE["f"]
+    if np.any(absent):
+        values = np.where(absent, np.nan, values.astype(np.float64))
+    return Column(name, values.shape, dtype, lambda: values)
+
+
+def from_series(name: str, series: Any) -> Column:
+    """A column from a narwhals series. Plain numbers are not read until they are needed."""
+    import narwhals as nw
+
+    kind = series.dtype
+    if kind == nw.String and series.implementation.is_pandas_like():
+        kind = nw.Object if series.to_native().dtype == object else kind
+    if kind.is_float() or (kind.is_integer() and kind != nw.UInt64) or kind == nw.Boolean:
+        dtype = _WIDE["f" if kind.is_float() else "i" if kind.is_integer() else "b"]
+        return Column(name, (len(series),), dtype, lambda: from_array(name, _read(series)).values)
+    if kind == nw.String or kind.is_temporal():
+        raise _not_numbers(name, "text" if kind == nw.String else "dates or times")
+    return from_array(name, _read(series))
+
+
+def _not_numbers(name: str, kind: str) -> NotNumbers:
+    return NotNumbers(f"{name} holds {kind}, where the log-likelihood needs numbers. Encode it.")
+
+
+def _read(series: Any) -> Any:
+    values = series.to_numpy()
+    return np.ma.array(values, mask=series.is_null().to_numpy()) if values.dtype == object else values
+
+
+def _from_objects(name: str, objects: NDArray[Any], absent: Any) -> tuple[NDArray[Any], Mask]:
+    """The numbers in an array of Python objects, and where they are missing."""
+    kinds = np.frompyfunc(type, 1, 1)(objects.ravel())
+    absent = np.full(objects.shape, absent)
+    present_kinds = set()
+    for kind in set(kinds):
+        where = np.array([k is kind for k in kinds]).reshape(objects.shape)
+        if kind.__name__ in ("NoneType", "NAType"):
+            absent |= where
+        elif not issubclass(kind, numbers.Real | Decimal | np.bool_) and (where & ~absent).any():
+            found = "text" if issubclass(kind, str | bytes) else f"{kind.__name__} values"
+            raise _not_numbers(name, f"{found} in {name_rows(where & ~absent)}")
+        elif (where & ~absent).any():
+            present_kinds.add(kind)
+    dtype = _WIDE["f"]
+    if all(issubclass(kind, bool | np.bool_) for kind in present_kinds):
+        dtype = _WIDE["b"]
+    elif all(issubclass(kind, numbers.Integral) for kind in present_kinds):
+        dtype = _WIDE["i"]
+    return np.where(absent, 0, objects).astype(dtype), absent

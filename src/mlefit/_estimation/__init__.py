@@ -1,0 +1,1 @@
+"""Climb to a maximum, and decide whether it is one."""

@@ -1,0 +1,104 @@
+"""The outcome of a fit as plain arrays, and its view on the natural scale."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlefit._errors import listing
+from mlefit._estimation.bounds import nearest_bounds
+from mlefit._estimation.findings import Refusal, Status
+from mlefit._estimation.search import Failure, Maximum
+from mlefit._parameters.space import Space
+from mlefit._runtime import Floats, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Where a search ended, in coordinates, and the verdict on it."""
+
+    status: Status
+    message: str
+    inside: Floats
+    """The coordinates, with those that are on a bound just inside it, where they were evaluated."""
+    loglik: float
+    smooth: Mask
+    """The coordinates that ``factor`` covers. The others are held in it."""
+    factor: Floats
+    """``factor @ factor.T`` is the inverse of the observed information; NaN after a failure."""
+    on_bound: Mask
+    sharp: Mask
+
+    @classmethod
+    def of(cls, outcome: Maximum | Failure, space: Space) -> Estimate:
+        point, nothing = outcome.point, np.zeros(space.size, bool)
+        if isinstance(outcome, Failure):
+            status, factor = outcome.refusal.cause.value[0], np.full((space.size, 1), np.nan)
+            message = _explain(outcome.refusal, space)
+            return cls(status, message, point.u, point.value, ~nothing, factor, nothing, nothing)
+        factor = np.zeros((space.size, len(point.gradient)))
+        factor[point.free] = outcome.peak.factor
+        return cls(
+            "boundary" if outcome.on_bound.any() else "converged",
+            _describe(outcome, space), point.u, point.value, point.free, factor,
+            outcome.on_bound, outcome.sharp,
+        )  # fmt: skip
+
+    def coordinates(self, space: Space) -> Floats:
+        return np.where(self.on_bound, nearest_bounds(space, self.inside), self.inside)
+
+    def without_error(self, space: Space) -> tuple[Mask, Mask]:
+        """The entries that are on a bound, and those that are on a kink."""
+        bounded, kinked = np.zeros((2, len(space.labels)), bool)
+        for coordinate in np.flatnonzero(self.on_bound):
+            bounded |= _pinned(space, self, coordinate)
+        for coordinate in np.flatnonzero(self.sharp):
+            kinked |= space.moved_by(self.inside, coordinate)
+        return bounded, kinked
+
+
+def _pinned(space: Space, estimate: Estimate, coordinate: int) -> Mask:
+    """The entries that a coordinate's bound concerns.
+
+    They are those that it fixes outright, such as a zero share. A tie or a singular matrix fixes
+    none, and then they are the first entry that it moves and those that are tied to that one.
+    """
+    values, moved = space.entries(estimate.coordinates(space)), space.moved_by(estimate.inside, coordinate)
+    at_limit: Mask = moved & ((values == space.limits[0]) | (values == space.limits[1]))
+    if at_limit.any():
+        return at_limit
+    slopes, first = space.push(estimate.inside, estimate.factor), moved.argmax()
+    leaf = next(leaf for leaf in space.leaves if first < leaf.entries.stop)
+    tied = np.zeros_like(moved)
+    tied[leaf.entries] = ((values == values[first]) & np.isclose(slopes, slopes[first], atol=0).all(1))[leaf.entries]
+    return tied
+
+
+def _explain(refusal: Refusal, space: Space) -> str:
+    names = [space.label(coordinate) for coordinate in refusal.coordinates]
+    moves = []
+    for name, coordinate, sign in zip(names, refusal.coordinates, refusal.signs, strict=False):
+        u = space.start.copy()
+        u[coordinate] = (space.high if sign > 0 else space.low)[coordinate]
+        limit = space.entries(u)[space.labels.index(name)]
+        moves.append(f"{name} runs to {u[coordinate] if np.isnan(limit) else limit:g}")
+    return str(refusal.cause.value[1].format(names=listing(names), moves=listing(moves)))
+
+
+def _describe(maximum: Maximum, space: Space) -> str:
+    def names(coordinates: Mask) -> str:
+        return listing([space.label(i) for i in np.flatnonzero(coordinates)])
+
+    sentences = ["Converged to an interior maximum."]
+    if maximum.on_bound.any():
+        sentences = [
+            f"The maximum is on a bound of {names(maximum.on_bound)}. No standard error exists "
+            "there, and the others hold it fixed."
+        ]
+    if maximum.sharp.any():
+        sentences.append(
+            "The log-likelihood has a kink or no curvature at its maximum, so the observed "
+            f"information gives no standard error for {names(maximum.sharp)}."
+        )
+    return " ".join(sentences)

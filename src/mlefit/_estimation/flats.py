@@ -1,0 +1,86 @@
+"""Tell a runaway from a ridge, by profiles along the directions in which the search is not done."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mlefit._estimation.findings import Cause, Finding, Refusal, Resume
+from mlefit._estimation.history import Footprint
+from mlefit._estimation.walks import Trend, compare, profile
+from mlefit._likelihood.objective import Objective, Point
+from mlefit._runtime import Floats
+
+_EARLY, _LATE = 1e-2, 1e-4  # how far below the top the path is sampled
+_DRIFT = 0.1  # in conditional standard errors; settled coordinates move a tenth of that
+_SINGULAR = 1e-8
+
+
+def follow_drift(objective: Objective, top: Point, path: Sequence[Footprint]) -> Finding:
+    """A runaway keeps moving after the value has settled. Its profile falls behind, not ahead."""
+    chart, free = top.chart(objective.space), top.free
+    early, late = (
+        next((past for past in reversed(path) if past.value <= top.value - gap), path[0])
+        for gap in (_EARLY, _LATE)
+    )
+    scale = np.sqrt(abs(early.curvature[free])) * abs(chart.slopes(early.u[free])[0])
+    drift = np.nan_to_num(abs(chart.origin - chart.locate(late.u[free])) * scale, posinf=0)
+    if not (drift > _DRIFT).any():
+        return None
+    moving = drift > _DRIFT
+    travel = np.where(moving, chart.origin - chart.locate(early.u[free]), 0.0)
+    coordinates = np.flatnonzero(free)
+
+    def ahead(multiple: float) -> tuple[Trend, Point]:
+        return _profile_along(objective, top, int(coordinates[drift.argmax()]), multiple * travel)
+
+    (behind, back), (near, first) = ahead(-1.0), ahead(0.25)
+    if behind is Trend.RISES:
+        return Resume(objective(back.u, free))
+    if behind is Trend.LEVEL or near in (Trend.FALLS, Trend.BLOCKED):
+        return None
+    if near is Trend.RISES and (first.value > top.value + _EARLY or ahead(1.0)[0] is Trend.FALLS):
+        return Resume(objective(first.u, free))
+    return Refusal(Cause.LEVELS_OFF, list(coordinates[moving]), list(np.sign(travel[moving])))
+
+
+def follow_ridge(objective: Objective, top: Point) -> Finding:
+    """Profile along the direction of least curvature. On a ridge, it is level both ways."""
+    free = top.free
+    hessian = top.chart(objective.space).pull_back(top.u[free], top.gradient, top.hessian)[1]
+    scale = np.sqrt(abs(hessian.diagonal()))
+    curved = scale > 0
+    if curved.sum() < 2:
+        return None
+    scaled = (hessian / scale / scale[:, None])[curved][:, curved]
+    curvatures, axes = np.linalg.eigh(scaled)
+    weakest = axes[:, abs(curvatures).argmin()]
+    if abs(curvatures).min() > 1e-4:
+        return None
+    direction = np.zeros(len(scale))
+    direction[curved] = weakest / scale[curved]
+    bounded = top.chart(objective.space).bounded
+    direction /= np.max(abs(direction), where=bounded, initial=1.0)
+    coordinates = np.flatnonzero(free)[curved]
+    pivot = int(coordinates[abs(weakest).argmax()])
+
+    nearest = []
+    for sign in (1.0, -1.0):
+        for distance in (1.0, 30.0, 1000.0):
+            trend, there = _profile_along(objective, top, pivot, sign * distance * direction)
+            if trend is Trend.RISES:
+                return Resume(objective(there.u, free))
+            nearest += [trend] * (distance == 1)
+            if trend is not Trend.LEVEL:
+                break
+    if Trend.FALLS in nearest or Trend.LEVEL not in nearest:
+        return None
+    flat = abs(curvatures) <= max(_SINGULAR, abs(curvatures).min())
+    return Refusal(Cause.RIDGE, list(coordinates[abs(axes[:, flat]).max(axis=1) > 1e-4]))
+
+
+def _profile_along(objective: Objective, top: Point, pivot: int, move: Floats) -> tuple[Trend, Point]:
+    chart = top.chart(objective.space)
+    there = profile(objective, top, pivot, top.placed(chart.point(chart.origin + move)))
+    return compare(objective, top, there), there

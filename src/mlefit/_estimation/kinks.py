@@ -1,0 +1,151 @@
+"""Maxima that are not smooth, such as a median: find them, prove them, and say what has no error."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mlefit._estimation.ascent import Bfgs, ascend, maximise
+from mlefit._estimation.findings import Cause, Refusal, Resume
+from mlefit._estimation.peak import Peak, confirm, generic_direction
+from mlefit._estimation.walks import Trend, Walk, walk_axis
+from mlefit._likelihood.objective import Objective, Point
+from mlefit._runtime import Floats, Mask
+
+_STEPS_PER_COORDINATE = 400
+_TOUCHING = 1e-6  # how far a tangent plane may pass from the top and still count as one of its own
+_BALANCED = 1e-4
+_COUPLED = 0.1
+
+
+class Kink(NamedTuple):
+    """A maximum that is regular only with the ``sharp`` coordinates held."""
+
+    peak: Peak
+    sharp: Mask
+    """The coordinates that have no standard error."""
+
+
+class Survey(NamedTuple):
+    """For each free coordinate, the walks up and down its axis."""
+
+    top: Point
+    walks: list[tuple[Walk, Walk]]
+
+    @classmethod
+    def of(cls, objective: Objective, top: Point) -> Survey:
+        axes = map(int, np.flatnonzero(top.free))
+        return cls(top, [(walk_axis(objective, top, i, 1), walk_axis(objective, top, i, -1)) for i in axes])
+
+    def having(self, test: Callable[[Trend, Trend], bool]) -> list[int]:
+        pairs = zip(np.flatnonzero(self.top.free), self.walks, strict=True)
+        return [int(i) for i, (up, down) in pairs if test(up.trend, down.trend)]
+
+    @property
+    def highest(self) -> Walk:
+        walks = (walk for pair in self.walks for walk in pair)
+        return max(walks, key=lambda walk: (walk.trend is Trend.RISES, walk.value))
+
+    @property
+    def widths(self) -> Floats:
+        """Roughly, each coordinate's standard error with the others held."""
+        spans = [abs(up.u - down.u).max() / 2 for up, down in self.walks]
+        return np.array(spans)
+
+
+def settle(objective: Objective, survey: Survey) -> Kink | Refusal | Resume | None:
+    """Climb with BFGS. The end is a maximum if the gradients around it can cancel each other."""
+    top, space = survey.top, objective.space
+    chart, size = top.chart(space), len(survey.walks)
+    scale = survey.widths / abs(chart.slopes(chart.centre)[0])
+    scale = np.where(chart.bounded, np.minimum(scale, 1.0), scale)
+    # On a kink itself, the gradient need not point uphill.
+    beside = top.placed(chart.point(chart.origin + 1e-2 * scale * generic_direction(size)))
+    start = objective(beside, top.free, 1)
+    if not start.is_finite:
+        return None
+    stepper = Bfgs(space, start, scale)
+    best = ascend(objective, start, stepper, _STEPS_PER_COORDINATE * (size + 2)).best
+    if best.value > top.value + _TOUCHING:
+        return Resume(objective(best.u, top.free))
+    if survey.having(lambda up, down: not up is down is Trend.FALLS):
+        return None
+    if best.value > top.value:
+        top = objective(best.u, top.free)
+    if not _balanced(top, [top, *stepper.seen], survey.widths):
+        return None
+    return _classify(objective, top, survey.widths)
+
+
+def _balanced(top: Point, seen: Sequence[Point], widths: Floats) -> bool:
+    """Whether some average of the slopes of the planes that touch the top is zero."""
+    from scipy.optimize import nnls
+
+    def touches(point: Point) -> bool:
+        predicted = point.value + point.gradient @ (top.u - point.u)[top.free]
+        return bool(max(abs(predicted - top.value), top.value - point.value) <= _TOUCHING)
+
+    slopes = np.array([point.gradient * widths for point in seen if touches(point)])
+    system = np.vstack([slopes.T, np.ones(len(slopes))])
+    return bool(nnls(system, np.eye(len(system))[-1], maxiter=50 * len(slopes))[1] <= _BALANCED)
+
+
+def _classify(objective: Objective, top: Point, widths: Floats) -> Kink | Refusal | None:
+    """Find the coordinates in which the Hessian does not describe the function, and hold them."""
+    coordinates = np.flatnonzero(top.free)
+    widths = np.minimum(widths, top.room(objective.space) / 2)
+
+    def beside(share: float) -> tuple[Floats, Floats]:
+        """Falls and changes of slope, ``share`` of a width along each axis."""
+        points = [objective(top.moved(share * step), top.free, 1) for step in np.diag(widths)]
+        falls = np.array([[top.value - point.value] for point in points])
+        return falls, np.array([point.gradient - top.gradient for point in points])
+
+    (fall_up, up), (fall_down, down) = beside(1.0), beside(-1.0)
+    if not np.isfinite([up, down]).all():
+        return None
+    _, singular, axes = np.linalg.svd(np.vstack([up, down]) * widths)
+    if flat := list(coordinates[(abs(axes[singular < 1e-9 * singular[0]]) > 1e-4).any(axis=0)]):
+        return Refusal(Cause.RIDGE, flat)
+
+    exact, wide = top.hessian.diagonal() * widths, (up - down).diagonal() / 2
+    narrow = (beside(1e-4)[1] - beside(-1e-4)[1]).diagonal() / 2e-4
+    smooth = (abs(narrow - exact) < 1e-2 * abs(exact)) & (exact < 1e-2 * wide)
+    if smooth.all():
+        return None
+    u, free = top.u, top.free.copy()
+    free[coordinates] = smooth
+    for step in np.eye(len(u))[coordinates[~smooth]] * widths[~smooth, None]:
+        u = _middle_of_flat(objective, u, step)
+    peak = confirm(objective, maximise(objective, objective(u, free), 20).best, 1e-3)
+    if peak is None:
+        return None
+
+    # Holding a kinked parameter understates the error of any other that is correlated with it.
+    falls = fall_up + fall_down
+    pull = ((up * fall_down - down * fall_up) / falls**1.5)[~smooth][:, smooth]
+    covariance = peak.factor @ peak.factor.T
+    coupling = np.linalg.norm(pull @ covariance, axis=0) / np.sqrt(covariance.diagonal())
+    sharp = top.free & ~free
+    sharp[coordinates[smooth][coupling > _COUPLED]] = True
+    return Kink(peak, sharp)
+
+
+def _middle_of_flat(objective: Objective, u: Floats, step: Floats) -> Floats:
+    """The middle of a flat top, as with the median of an even sample, whatever the start was."""
+    level = objective.value(u)
+    level -= 1e-12 * (1 + abs(level))
+
+    def extent(step: Floats) -> float:
+        inside, outside = 1e-5, 2.0
+        if objective.value(u + inside * step) < level:
+            return 0.0
+        for _ in range(36):
+            middle = (inside + outside) / 2
+            is_level = objective.value(u + middle * step) >= level
+            inside, outside = (middle, outside) if is_level else (inside, middle)
+        return inside
+
+    return u + step * (extent(step) - extent(-step)) / 2

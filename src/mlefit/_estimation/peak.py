@@ -1,0 +1,97 @@
+"""Confirm that a point is a regular maximum, whose Hessian gives standard errors.
+
+A small gradient proves nothing, and neither does a small Newton step: both also occur on the way
+to infinity. What does prove a maximum is a Hessian that holds over a region much wider than the
+step. Two evaluations test that, and with it that the derivatives belong to the values.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlefit._likelihood.objective import Objective, Point
+from mlefit._runtime import EPSILON, Floats
+
+_PROBES = (1e-2, 1e-3, 1e-1, 1e-4, 1e-5)  # in standard errors
+_MISMATCH = 1e-3
+
+
+class Peak(NamedTuple):
+    """A point with negative curvature. ``factor @ factor.T`` inverts minus its Hessian."""
+
+    point: Point
+    factor: Floats
+
+    @property
+    def distance(self) -> float:
+        """How many standard errors away the maximum is."""
+        return float(np.linalg.norm(self.point.gradient @ self.factor))
+
+    @property
+    def summit(self) -> Floats:
+        """Where the Newton step leads."""
+        return self.point.moved(self.factor @ (self.point.gradient @ self.factor))
+
+
+def as_peak(point: Point) -> Peak | None:
+    """The point with its covariance factor, if it curves down in every direction."""
+    scale = np.sqrt(-point.hessian.diagonal())
+    if not (point.is_finite and (scale > 0).all()):
+        return None
+    try:
+        lower = np.linalg.cholesky(-point.hessian / scale / scale[:, None])
+    except np.linalg.LinAlgError:
+        return None
+    return Peak(point, np.linalg.inv(lower).T / scale[:, None])
+
+
+def confirm(objective: Objective, point: Point, within: float) -> Peak | None:
+    """The peak, if a regular maximum lies ``within`` so many standard errors of the point."""
+    peak = as_peak(point)
+    if peak is None or not peak.distance <= within:
+        return None
+    if not point.free.any():
+        return peak
+    direction = generic_direction(len(point.gradient))
+    room = np.min(point.room(objective.space) / abs(peak.factor @ direction)) / 2
+    sizes = (size for size in _PROBES if 10 * peak.distance <= size < room)
+    return peak if any(_holds(objective, peak, direction, size) for size in sizes) else None
+
+
+def generic_direction(size: int) -> Floats:
+    """Entries near 1 or -1 that follow no pattern that a model could share."""
+    spread = (np.arange(1, size + 1) ** 2 * (np.sqrt(5) - 1) / 2) % 1
+    return np.asarray(np.where(spread < 0.5, spread - 1.25, spread + 0.25))
+
+
+def noise(objective: Objective, point: Point) -> float:
+    """The rounding error of the value, as seen in steps too small for the function to bend."""
+    step = 1009 * np.spacing(point.u[point.free]) * generic_direction(int(point.free.sum()))
+    step = np.where(8 * abs(step) < point.room(objective.space), step, 0.0)
+    values = [objective.value(point.moved(k * step)) for k in range(-4, 5)]
+    roughness = np.abs(np.diff(values, 4)).max()
+    return float(np.nan_to_num(roughness, nan=np.inf) + 4 * EPSILON * abs(point.value))
+
+
+def _holds(objective: Objective, peak: Peak, direction: Floats, size: float) -> bool:
+    """Whether the quadratic model holds ``size`` standard errors to both sides."""
+    point, factor = peak
+    here = point.u[point.free]
+    step = point.moved(size * factor @ direction)[point.free] - here
+    if abs(step @ point.hessian @ factor / size + direction).max() > 0.5:
+        return False  # float64 cannot resolve so small a step
+    up, down = (objective(point.moved(sign * step), point.free, 1) for sign in (1, -1))
+    if not (up.is_finite and down.is_finite):
+        return False
+    bend = (up.gradient - down.gradient) / 2
+    wrong_curvature = abs((bend - point.hessian @ step) @ factor).max() / size
+    changing = abs((up.gradient + down.gradient - 2 * point.gradient) @ factor).max() / size
+    if max(wrong_curvature, changing * max(peak.distance / size, _MISMATCH)) > _MISMATCH:
+        return False
+    # Simpson's rule and its even twin say what the values must do if these are their gradients.
+    odd = up.value - down.value - (up.gradient + 4 * point.gradient + down.gradient) @ step / 3
+    even = up.value + down.value - 2 * point.value - bend @ step
+    excess = max(abs(odd) - _MISMATCH * size, abs(even) - _MISMATCH * size**2 * len(step))
+    return bool(excess <= 0 or excess <= 4 * noise(objective, point))

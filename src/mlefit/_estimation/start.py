@@ -1,0 +1,52 @@
+"""Find a start at which the log-likelihood is finite, or say which rows rule that out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mlefit._errors import InputError
+from mlefit._likelihood.objective import Objective
+from mlefit._parameters.chart import Chart
+from mlefit._runtime import Floats, Mask
+
+_MAGNITUDES = (0.1, 1.0, 1e-3, 10.0, 1e2, 1e3, 1e4, 1e6, 1e9, 1e12, 1e16, 1e24)
+_AXES_TRIED = 20
+_DRAWS = 24
+_ROWS_TRIED = 2048
+
+
+def feasible_start(objective: Objective, start: Floats, free: Mask, search: bool) -> Floats:
+    """The first candidate near ``start`` with a finite value. The user's own is tried elsewhere."""
+    likelihood = objective.likelihood
+    offending = likelihood.rows_not_finite(start)
+    # Candidates face the offending rows first, which on large data is far quicker.
+    screen = objective
+    if likelihood.rows and offending.any() and len(offending) == likelihood.rows:
+        screen = Objective(likelihood.on_rows(np.flatnonzero(offending)[:_ROWS_TRIED]))
+    chart = Chart(start[free], objective.space.low[free], objective.space.high[free])
+    for z in _candidates(chart) if search and free.any() else ():
+        u = start.copy()
+        u[free] = chart.point(z)
+        if screen.value(u) > -np.inf and objective.value(u) > -np.inf:
+            return u
+    where = f" in {likelihood.name_rows(offending)}" if offending.any() else ""
+    elsewhere = ", and no other start that was tried makes it finite" if search else ""
+    raise InputError(
+        f"The log-likelihood is NaN or infinite at the start{where}{elsewhere}. Look for data "
+        "that the model cannot produce, such as the log of 0, or start where every row is possible."
+    )
+
+
+def _candidates(chart: Chart) -> Iterator[Floats]:
+    """Shrink towards zero, then move along single axes and at random, ever further."""
+    rng, size = np.random.default_rng(0), len(chart.centre)
+    for shrinkage in (0.1, 1e-3, 0.0):
+        yield chart.origin * shrinkage
+    for magnitude in _MAGNITUDES:
+        reach = np.where(chart.bounded, np.log1p(2 * magnitude), magnitude * np.maximum(abs(chart.origin), 1))
+        axes = np.eye(size)[rng.permutation(size)[:_AXES_TRIED]]
+        draws = rng.uniform(-1.5, 1.5, (_DRAWS, size)) * (rng.random((_DRAWS, size)) < 0.7)
+        for move in (chart.bounded, *axes, *-axes, *draws):
+            yield chart.origin + reach * move

@@ -1,0 +1,1 @@
+"""The user's function: traced, analysed, compiled and summed over the data."""

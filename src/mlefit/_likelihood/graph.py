@@ -1,0 +1,156 @@
+"""A traced function as a flat list of primitive operations, which can be read and run in parts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from jax.extend import core
+
+from mlefit._runtime import Array
+
+Values: TypeAlias = dict[int, Array]
+
+_CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "remat2": "jaxpr", "checkpoint": "jaxpr"}
+_JAXPRS = (core.Jaxpr, core.ClosedJaxpr)
+_SIMPLE_NUMBERS = {0.0, 0.5, 1.0, 2.0, np.inf}
+
+
+class Node(NamedTuple):
+    """One operation. ``inner`` holds the graphs among its parameters, such as a loop's body."""
+
+    primitive: core.Primitive
+    params: dict[str, Any]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    inner: dict[str, list[Graph]]
+    has_effects: bool
+
+    @property
+    def name(self) -> str:
+        return self.primitive.name
+
+    def bind(self, *args: Array, **changed: Any) -> Sequence[Array]:
+        params = self.primitive.get_bind_params(self.params | changed)
+        result = self.primitive.bind(*args, **params)
+        return result if self.primitive.multiple_results else [result]
+
+
+Apply: TypeAlias = Callable[..., Sequence[Array]]
+"""``apply(node, *args)`` computes a node's outputs."""
+
+
+@dataclass(eq=False)
+class Graph:
+    """Values are numbered, and ``avals`` gives their shapes and types. Calls are inlined."""
+
+    avals: list[Any] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    inputs: list[int] = field(default_factory=list)
+    outputs: list[int] = field(default_factory=list)
+    constants: Values = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, jaxpr: Any, captured: Values | None = None) -> Graph:
+        """Read a jaxpr, without the operations that its result does not need.
+
+        If ``captured`` is given, what the function took from closures and globals goes there and
+        not into the graph, so that one compiled graph serves for any such values.
+        """
+        graph = cls()
+        graph.inputs = [graph._new(var.aval) for var in _open(jaxpr).invars]
+        graph.outputs = graph._inline(jaxpr, graph.inputs, captured, outermost=True)
+        graph.nodes = graph.needed_for(graph.outputs)
+        return graph
+
+    def shape(self, value: int) -> tuple[int, ...]:
+        return tuple(getattr(self.avals[value], "shape", ()))
+
+    def is_float(self, value: int) -> bool:
+        return getattr(getattr(self.avals[value], "dtype", None), "kind", "") == "f"
+
+    def needed_for(self, values: Iterable[int]) -> list[Node]:
+        live, kept = set(values), []
+        for node in reversed(self.nodes):
+            if node.has_effects or not live.isdisjoint(node.outputs):
+                live.update(node.inputs)
+                kept.append(node)
+        return kept[::-1]
+
+    def used(self) -> set[int]:
+        return {*self.outputs, *(value for node in self.nodes for value in node.inputs)}
+
+    def downstream(self, values: Iterable[int]) -> set[int]:
+        """These values and all that depend on them."""
+        reached = set(values)
+        for node in self.nodes:
+            if not reached.isdisjoint(node.inputs):
+                reached.update(node.outputs)
+        return reached
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, those of inner graphs too."""
+        for node in self.nodes:
+            yield node
+            for graphs in node.inner.values():
+                for graph in graphs:
+                    yield from graph.walk()
+
+    def run(self, given: Values, nodes: Iterable[Node], apply: Apply = Node.bind) -> Values:
+        values = self.constants | given
+        for node in nodes:
+            results = apply(node, *(values[value] for value in node.inputs))
+            values.update(zip(node.outputs, results, strict=True))
+        return values
+
+    def call(self, args: Iterable[Array], apply: Apply = Node.bind) -> list[Array]:
+        values = self.run(dict(zip(self.inputs, args, strict=True)), self.nodes, apply)
+        return [values[output] for output in self.outputs]
+
+    def _new(self, aval: Any) -> int:
+        self.avals.append(aval)
+        return len(self.avals) - 1
+
+    def _inline(
+        self, jaxpr: Any, args: Sequence[int], captured: Values | None, outermost: bool = False
+    ) -> list[int]:
+        def constant(aval: Any, value: Any, may_vary: bool) -> int:
+            number = self._new(aval)
+            (captured if may_vary and captured is not None else self.constants)[number] = value
+            return number
+
+        def read(atom: Any) -> int:
+            if not isinstance(atom, core.Literal):
+                return known[atom]
+            # XLA simplifies around simple numbers, and JAX's own functions never change theirs.
+            tunable = outermost and atom.aval.dtype.kind == "f" and atom.aval.ndim == 0
+            tunable = tunable and abs(float(atom.val)) not in _SIMPLE_NUMBERS
+            return constant(atom.aval, atom.val, tunable or atom.aval.ndim > 0)
+
+        body = _open(jaxpr)
+        known = dict(zip(body.invars, args, strict=True))
+        for var, value in zip(body.constvars, getattr(jaxpr, "consts", ()), strict=True):
+            known[var] = constant(var.aval, value, may_vary=True)
+        for eqn in body.eqns:
+            inputs = tuple(map(read, eqn.invars))
+            if eqn.primitive.name in _CALLS:
+                outputs = self._inline(eqn.params[_CALLS[eqn.primitive.name]], inputs, captured)
+            else:
+                outputs = [self._new(var.aval) for var in eqn.outvars]
+                inner = {key: graphs for key, p in eqn.params.items() if (graphs := _graphs(p))}
+                self.nodes.append(
+                    Node(eqn.primitive, eqn.params, inputs, (*outputs,), inner, bool(eqn.effects))
+                )
+            known.update(zip(eqn.outvars, outputs, strict=True))
+        return [read(atom) for atom in body.outvars]
+
+
+def _open(jaxpr: Any) -> Any:
+    return getattr(jaxpr, "jaxpr", jaxpr)
+
+
+def _graphs(param: Any) -> list[Graph]:
+    items = param if isinstance(param, tuple) else [param]
+    return [Graph.of(item) for item in items if isinstance(item, _JAXPRS)]

@@ -1,0 +1,121 @@
+"""Find the slips that JAX lets pass in silence: unintended broadcasts and indices out of range."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import checkify
+
+from mlefit._errors import InputError, listing, name_rows
+from mlefit._likelihood.graph import Apply, Graph, Node, Values
+from mlefit._likelihood.program import Constants, Program, Rows
+from mlefit._likelihood.rows import ELEMENTWISE
+from mlefit._likelihood.tracing import Trace
+from mlefit._runtime import Array, Floats
+
+_INDEXING = {"dynamic_slice", "dynamic_update_slice", "gather", "scatter", "scatter-add"}
+
+
+def refuse_square_result(trace: Trace) -> None:
+    """Refuse an (n, n) result that comes from broadcasting (n, 1) against (n,)."""
+    graph, n = trace.graph, trace.length
+    given = [graph.shape(value) for value in (*trace.parameters, *trace.columns, *trace.captured)]
+    if n is None or n < 2 or any(shape.count(n) > 1 for shape in given):
+        return
+    # A sum over all pairs may be meant, unless an input has the telltale axis of length 1.
+    through = ELEMENTWISE | {"custom_jvp_call"}
+    if any(shape[1:] == (1,) for shape in given):
+        through |= {"reduce_sum"}
+    results = set(graph.outputs)
+    for node in reversed(graph.nodes):
+        partial_sum = node.name == "reduce_sum" and graph.shape(node.outputs[0])
+        if node.name in through and not partial_sum and not results.isdisjoint(node.outputs):
+            results.update(node.inputs)
+    per_category = any(n in graph.shape(value) for value in trace.parameters)
+    if not per_category and any(graph.shape(value) == (n, n) for value in results):
+        columns = [column.name for column in trace.columns.values() if column.shape == (n, 1)]
+        raise InputError(
+            f"The log-likelihood has shape ({n}, {n}): an array of shape ({n}, 1) was broadcast "
+            f"against one of shape ({n},). Flatten {listing(columns) or 'the first'} with .ravel()."
+        )
+
+
+def indexing_nodes(graph: Graph, given: Sequence[int]) -> list[Node]:
+    """The nodes whose indices might be out of range, because the user supplied them."""
+    supplied = graph.downstream(given)
+
+    def at_risk(node: Node) -> bool:
+        if node.name not in _INDEXING:
+            inner = (x for bodies in node.inner.values() for body in bodies for x in body.walk())
+            return not node.params.get("branches_platforms") and any(x.name in _INDEXING for x in inner)
+        if node.params.get("mode") == jax.lax.GatherScatterMode.CLIP:
+            return False
+        return node.name.startswith("dynamic") or node.inputs[1] in supplied
+
+    return list(filter(at_risk, graph.nodes))
+
+
+def count_bad_indices(
+    program: Program, u: Array, constants: Constants, columns: Sequence[Array], count: Array
+) -> Array:
+    """A kernel whose result is positive if any index in the block is out of range."""
+    graph = program.graph
+    suspects = indexing_nodes(graph, program.columns + program.scalars + program.arrays)
+    given = program.bind(u, constants)
+
+    def work(rows: Rows) -> Array:
+        errors = _check(graph, suspects, given | rows.values, program.apply(rows, guarded=False))
+        flags = [leaf.any() for leaf in jax.tree.leaves(errors) if leaf.dtype == bool]
+        return jnp.array(flags).sum(dtype=float)
+
+    return program.sum_tiles(work, jnp.zeros(()), constants.n, columns, count)
+
+
+def explain_bad_index(trace: Trace, u: Floats, positions: Any) -> InputError:
+    graph = trace.graph
+    suspects = indexing_nodes(graph, [*trace.columns, *trace.captured])
+    errors = jax.jit(lambda given: _check(graph, suspects, given, Node.bind))(trace.at(u))
+    node, report = next((x, e.get()) for x, e in zip(suspects, errors, strict=True) if e.get())
+    index, size = (int(re.findall(rf"{word} (-?\d+)", report)[0]) for word in ("index", "size"))
+    index -= size * (index < 0)  # JAX has already wrapped it once
+    where = [
+        f"{column.name} ({name_rows(column.values == index, positions)})"
+        for value, column in trace.columns.items()
+        if not graph.downstream([value]).isdisjoint(node.inputs) and (column.values == index).any()
+    ]
+    return InputError(
+        f"The index {index} is out of range for an axis of length {size}"
+        + (f", in {listing(where)}" if where else "")
+        + ". Indices count from 0, and JAX would use the nearest entry without a word."
+    )
+
+
+def rows_not_finite(trace: Trace, u: Floats) -> Any:
+    """Flags for the rows whose log-likelihood is not finite, as far as rows can be told apart."""
+    graph, n = trace.graph, trace.length
+    summed = [node.inputs[0] for node in graph.nodes if node.name == "reduce_sum"]
+    terms = [v for v in graph.outputs if graph.shape(v)[:1] == (n,)]
+    terms = terms or [v for v in summed if graph.shape(v)[:1] == (n,) and graph.is_float(v)]
+
+    @jax.jit
+    def flag(given: Values) -> list[Array]:
+        values = graph.run(given, graph.nodes)
+        return [~jnp.isfinite(values[term]).reshape(n, -1).all(axis=1) for term in terms]
+
+    return np.any([np.zeros(n or 0, bool), *flag(trace.at(u))], axis=0)
+
+
+def _check(graph: Graph, suspects: list[Node], given: Values, apply: Apply) -> list[Any]:
+    needed = graph.needed_for(value for node in suspects for value in node.inputs)
+    values = graph.run(given, needed, apply)
+
+    def check(node: Node) -> Any:
+        checked = checkify.checkify(lambda *args: apply(node, *args), checkify.index_checks)
+        return checked(*(values[value] for value in node.inputs))[0]
+
+    return list(map(check, suspects))

@@ -1,0 +1,90 @@
+"""Run a graph that was traced on n rows on a tile of them.
+
+Tracing the user's function again on a tile would change what ``len(x)`` means and break arrays held
+in closures. Changing the shapes in the graph does neither.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from mlefit._likelihood.graph import Graph, Node
+from mlefit._likelihood.rows import resized, row_axis, row_by_row, sums_rows, touches_rows
+from mlefit._runtime import Array
+
+
+class RowsNotProven(Exception):
+    """A custom derivative rule, which is traced only on use, fails the proof of independence."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Applies the nodes of ``graph`` to ``size`` rows. Sums over rows use ``weights``."""
+
+    graph: Graph
+    n: int
+    size: int
+    weights: Array = None
+
+    def __call__(self, node: Node, *args: Array) -> Sequence[Array]:
+        graph, n = self.graph, self.n
+        if not touches_rows(graph, node, n):
+            return node.bind(*args)
+        if sums_rows(graph, node, n):
+            axis = row_axis(graph, node.inputs[0], n)
+            return node.bind(weigh(args[0], self.weights, axis), *args[1:])
+        if node.name == "custom_jvp_call":
+            return self._with_custom_rule(node, args)
+        if node.name in ("cond", "scan", "while"):
+            bodies = {key: tuple(map(self._retrace, graphs)) for key, graphs in node.inner.items()}
+            return node.bind(*args, **{k: b if k == "branches" else b[0] for k, b in bodies.items()})
+        return node.bind(*args, **resized(graph, node, n, self.size))
+
+    def _call(self, graph: Graph, args: Sequence[Array]) -> list[Array]:
+        return graph.call(args, replace(self, graph=graph))
+
+    def _retrace(self, body: Graph) -> Any:
+        inputs = [_like(body.avals[value], {self.n: self.size}) for value in body.inputs]
+        return jax.make_jaxpr(lambda *args: self._call(body, args))(*inputs)
+
+    def _with_custom_rule(self, node: Node, args: Sequence[Array]) -> Sequence[Array]:
+        """The rule is bound to the traced shapes too, so it is traced there and resized in turn."""
+
+        @jax.custom_jvp
+        def function(*args: Array) -> list[Array]:
+            return self._call(node.inner["call_jaxpr"][0], args)
+
+        def rule(args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+            zero = jax.custom_derivatives.SymbolicZero
+            moving = {i: t for i, t in enumerate(tangents) if not isinstance(t, zero)}
+
+            def derivative(args: list[Array], tangents: dict[int, Array]) -> Any:
+                def original(changed: dict[int, Array]) -> list[Array]:
+                    return list(node.bind(*(dict(enumerate(args)) | changed).values()))
+
+                return jax.jvp(original, ({i: args[i] for i in tangents},), (tangents,))
+
+            full = [_like(self.graph.avals[value], {}) for value in node.inputs]
+            graph = Graph.of(jax.make_jaxpr(derivative)(full, {i: full[i] for i in moving}))
+            if not row_by_row(graph, self.n):
+                raise RowsNotProven
+            results = self._call(graph, [*args, *moving.values()])
+            return results[: len(node.outputs)], results[len(node.outputs) :]
+
+        function.defjvp(rule, symbolic_zeros=True)
+        return function(*args)
+
+
+def weigh(values: Array, weights: Array, axis: int | None) -> Array:
+    others = [other for other in range(values.ndim) if other != axis]
+    return values * jnp.expand_dims(weights, others).astype(jnp.result_type(values, float))
+
+
+def _like(aval: Any, lengths: dict[int, int]) -> jax.ShapeDtypeStruct:
+    shape = tuple(lengths.get(length, length) for length in aval.shape)
+    return jax.ShapeDtypeStruct(shape, aval.dtype, weak_type=aval.weak_type)

@@ -1,0 +1,149 @@
+"""Trace the user's function on the whole data, and explain what stops it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mlefit._data.columns import Column
+from mlefit._data.dataset import Dataset
+from mlefit._errors import InputError
+from mlefit._likelihood.graph import Graph, Values
+from mlefit._likelihood.rows import sums_rows
+from mlefit._parameters.space import Leaf, Space
+from mlefit._runtime import Array
+
+LogLikelihood: TypeAlias = Callable[..., Any]
+
+_ADVICE: dict[type[Exception], str] = {
+    jax.errors.TracerArrayConversionError: (
+        "passes a parameter or the data to NumPy or SciPy. Use jax.numpy and jax.scipy: "
+        "jnp.log for np.log. To index a NumPy array by the data, wrap it in jnp.asarray."
+    ),
+    jax.errors.TracerBoolConversionError: (
+        "has a Python `if`, `and`, `or`, `min` or `max` on a parameter or the data. "
+        "Use jnp.where(condition, a, b), `&`, `|`, jnp.minimum or jnp.maximum."
+    ),
+    jax.errors.NonConcreteBooleanIndexError: (
+        "selects rows with a boolean mask. Use jnp.where(mask, values, 0.0), "
+        "or select the rows before fitting."
+    ),
+    jax.errors.TracerIntegerConversionError: (
+        "uses a parameter or the data as a Python integer, as range() and list indices do. "
+        "Use jnp.arange with a fixed length, or index a jnp array."
+    ),
+    jax.errors.ConcretizationTypeError: (
+        "needs a parameter or the data as a plain number, as the math module, float() and "
+        "array shapes do. Use jax.numpy: jnp.log for math.log. Compute shapes before fitting."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A graph, and what each of its inputs stands for."""
+
+    graph: Graph
+    parameters: dict[int, Leaf]
+    columns: dict[int, Column]
+    """The columns that the function reads."""
+    captured: Values
+    """Held parameters, and what the function took from closures and globals."""
+    is_tuple: bool
+
+    @property
+    def length(self) -> int | None:
+        """The number of rows: the longest that is returned or, failing that, summed over."""
+        graph = self.graph
+        returned = [graph.shape(value)[0] for value in graph.outputs if graph.shape(value)]
+        given = {c.shape[0] for c in self.columns.values() if c.shape}
+        summed = [n for n in given if any(sums_rows(graph, node, n) for node in graph.nodes)]
+        return max(returned + summed, default=None)
+
+    @property
+    def is_per_row(self) -> bool:
+        return not self.is_tuple and bool(self.graph.shape(self.graph.outputs[0]))
+
+    def at(self, u: Array) -> Values:
+        """Every input, whole."""
+        columns = {value: column.widened() for value, column in self.columns.items()}
+        return {v: leaf.value(u) for v, leaf in self.parameters.items()} | columns | self.captured
+
+
+def trace(loglik: LogLikelihood, space: Space, dataset: Dataset) -> Trace:
+    """Trace afresh, so that a changed global or closure is always seen."""
+    if not callable(loglik):
+        raise InputError("loglik must be a function loglik(p, data).")
+    floats = [c.as_float() if c.dtype == bool else c for c in dataset.columns]
+    has_booleans = any(column.dtype == bool for column in dataset.columns)
+    # JAX refuses some arithmetic on booleans and does some in float32. There, use 0.0 and 1.0.
+    try:
+        traced = _trace(loglik, space, dataset)
+    except InputError:
+        if not has_booleans:
+            raise
+        return _trace(loglik, space, replace(dataset, columns=floats))
+    if has_booleans and any(getattr(a, "dtype", None) == np.float32 for a in traced.graph.avals):
+        try:
+            return _trace(loglik, space, replace(dataset, columns=floats))
+        except InputError:
+            pass
+    return traced
+
+
+def _trace(loglik: LogLikelihood, space: Space, dataset: Dataset) -> Trace:
+    def function(leaves: Sequence[Array], arrays: Sequence[Array]) -> Any:
+        p, data = space.nest(leaves), dataset.build(arrays)
+        alone = data is None and len(inspect.signature(loglik).parameters) == 1
+        result = loglik(p) if alone else loglik(p, data)
+        return tuple(map(_as_term, result)) if isinstance(result, tuple) else _as_term(result)
+
+    leaves = [jax.ShapeDtypeStruct(leaf.start.shape, np.float64) for leaf in space.leaves]
+    arrays = [jax.ShapeDtypeStruct(column.shape, column.dtype) for column in dataset.columns]
+    try:
+        jaxpr, result = jax.make_jaxpr(function, return_shape=True)(leaves, arrays)
+    except InputError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise _explain(error, space, dataset) from error
+
+    captured: Values = {}
+    graph = Graph.of(jaxpr, captured)
+    used = graph.used()
+    sources = dict(zip(graph.inputs, [*space.leaves, *dataset.columns], strict=True))
+    captured |= {v: x.start for v, x in sources.items() if isinstance(x, Leaf) and x.held}
+    return Trace(
+        graph,
+        parameters={v: x for v, x in sources.items() if isinstance(x, Leaf) and not x.held},
+        columns={v: x for v, x in sources.items() if isinstance(x, Column) and v in used},
+        captured={value: array for value, array in captured.items() if value in used},
+        is_tuple=isinstance(result, tuple),
+    )
+
+
+def _as_term(term: Any) -> Array:
+    if term is None or isinstance(term, Mapping | str) or jnp.iscomplexobj(jnp.asarray(term)):
+        raise InputError(
+            "The log-likelihood must return real numbers: one per observation, a total, or a "
+            f"tuple of those. It returned {type(term).__name__}."
+        )
+    return jnp.asarray(term, np.float64)
+
+
+def _explain(error: Exception, space: Space, dataset: Dataset) -> InputError:
+    for kind, advice in _ADVICE.items():
+        if isinstance(error, kind):
+            return InputError(f"The log-likelihood {advice}")
+    if isinstance(error, KeyError) and error.args:
+        key, names = error.args[0], [leaf.name for leaf in space.leaves]
+        if key in dataset.keys:
+            return dataset.explain(key)
+        columns = f" {dataset.explain(key)}" if dataset.keys else ""
+        return InputError(f"The log-likelihood looks up {key!r}. The parameters are {names}.{columns}")
+    return InputError(f"The log-likelihood raised {type(error).__name__}: {error}")

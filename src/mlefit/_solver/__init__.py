@@ -1,0 +1,1 @@
+"""Optimisers as pure optax steps, which never call the likelihood themselves."""
