@@ -176,6 +176,16 @@ class Declaration:
             valid &= holds
         return valid
 
+    def batch_shape(self) -> tuple[int, ...]:
+        """The shape that the given parameters broadcast to, without their own axes."""
+        shapes = [v.shape[: v.ndim - self.ranks.get(name, 0)] for name, v in self.held.items()]
+        try:
+            return np.broadcast_shapes(*shapes)
+        except ValueError:
+            raise InputError(
+                f"{self.name}'s parameters do not broadcast: {listing(shapes)}."
+            ) from None
+
     def _hold(self, params: Mapping[str, Any]) -> None:
         if unknown := [name for name in params if name not in self.domains]:
             raise InputError(
@@ -183,6 +193,7 @@ class Declaration:
             )
         given = {name: self._checked(name, v) for name, v in params.items() if v is not None}
         self.held = self.held | given
+        self.batch_shape()
         if len(self.held) == len(self.domains) and not is_traced(self.held):
             with float64():
                 conditions = self.conditions(**self.held)

@@ -114,11 +114,6 @@ class Distribution(Declaration):
         """A point whose lower tail is ``P(X < x)``."""
         return jnp.ceil(x) - 1 if self.discrete else x
 
-    def batch_shape(self) -> tuple[int, ...]:
-        """The shape that the given parameters broadcast to, without their own axes."""
-        shapes = [v.shape[: v.ndim - self.ranks.get(name, 0)] for name, v in self.held.items()]
-        return np.broadcast_shapes(*shapes)
-
     def require_univariate(self, purpose: str) -> None:
         """Refuse a purpose that has no meaning for vectors."""
         if self.multivariate:

@@ -35,12 +35,7 @@ def require_valid(constraint: Constraint, *, zero: bool) -> None:
         constraint.encode(constraint.value)
     invalid = ~admits(constraint, zero=zero)
     if invalid.any():
-        if _is_positive(constraint):
-            wanted = "at least 0" if zero else "above 0"
-        else:
-            wanted = f"between {constraint.low} and {constraint.high}"
-        finite = "" if isinstance(constraint, Reciprocal) else "finite and "
-        raise InputError(f"be {finite}{wanted}, not {constraint.value[invalid].flat[0]:g}")
+        raise InputError(f"be {_wanted(constraint, zero)}, not {constraint.value[invalid][0]:g}")
 
 
 def off_the_edge(constraint: Constraint) -> Constraint:
@@ -78,6 +73,16 @@ def displaced(constraint: Constraint, step: Floats) -> Floats:
     else:
         moved = value + step
     return moved
+
+
+def _wanted(constraint: Constraint, zero: bool) -> str:
+    if isinstance(constraint, Reciprocal):
+        return "above 0"
+    if _is_positive(constraint):
+        return f"finite and {'at least' if zero else 'above'} 0"
+    if np.isinf([constraint.low, constraint.high]).all():
+        return "finite"
+    return f"between {constraint.low:g} and {constraint.high:g}"
 
 
 def _is_positive(constraint: Constraint) -> bool:

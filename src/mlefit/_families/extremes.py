@@ -13,8 +13,8 @@ from mlefit._families.family import Family
 from mlefit._families.moments import given, log_mean_exp, root_mean_square, thinned
 from mlefit._families.tracing import numpy_for
 from mlefit._parameters.constraints import Constraint, positive, real
-from mlefit._runtime import EPSILON, Array, Floats
-from mlefit._special.elementary import expm1_ratio, log1p_ratio, log_factorial_ratio
+from mlefit._runtime import Array, Floats
+from mlefit._special.elementary import expm1_ratio, log_factorial_ratio, log_ratio, safe_exp, unbend
 from mlefit._special.tails import Tails, log_hazard_tails
 
 _TINY = float(np.finfo(np.float64).tiny)
@@ -28,7 +28,7 @@ class Gumbel(Family):
     @staticmethod
     def log_density(x: Array, loc: Array, scale: Array) -> Array:
         z = (x - loc) / scale
-        return -z - jnp.exp(-z) - jnp.log(scale)
+        return -z - safe_exp(-z) - jnp.log(scale)
 
     @staticmethod
     def log_tails(x: Array, loc: Array, scale: Array) -> Tails:
@@ -83,12 +83,12 @@ class GEV(_Generalised):
 
     @staticmethod
     def log_density(x: Array, loc: Array, scale: Array, shape: Array) -> Array:
-        z = _straighten((x - loc) / scale, shape)
-        return -(1 + shape) * z - jnp.exp(-z) - jnp.log(scale)
+        z = unbend((x - loc) / scale, shape)
+        return -(1 + shape) * z - safe_exp(-z) - jnp.log(scale)
 
     @staticmethod
     def log_tails(x: Array, loc: Array, scale: Array, shape: Array) -> Tails:
-        return Gumbel.log_tails(_straighten((x - loc) / scale, shape), 0.0, 1.0)
+        return Gumbel.log_tails(unbend((x - loc) / scale, shape), 0.0, 1.0)
 
     @staticmethod
     def expectation(loc: Array, scale: Array, shape: Array) -> Array:
@@ -129,12 +129,11 @@ class GeneralizedPareto(_Generalised):
 
     @staticmethod
     def log_density(x: Array, scale: Array, shape: Array) -> Array:
-        return -(1 + shape) * _straighten(x / scale, shape) - jnp.log(scale)
+        return -(1 + shape) * unbend(x / scale, shape) - jnp.log(scale)
 
     @staticmethod
-    def log_tails(x: Array, scale: Array, shape: Array) -> Tails:
-        hazard = _straighten(x / scale, shape)
-        return log_hazard_tails(jnp.log(hazard))[0], -hazard
+    def log_upper_tail(x: Array, scale: Array, shape: Array) -> Array:
+        return -unbend(x / scale, shape)
 
     @staticmethod
     def expectation(scale: Array, shape: Array) -> Array:
@@ -171,7 +170,7 @@ class Pareto(Family):
 
     @staticmethod
     def log_upper_tail(x: Array, scale: Array, shape: Array) -> Array:
-        return -shape * jnp.log1p((x - scale) / scale)
+        return -shape * log_ratio(x, scale)
 
     @staticmethod
     def expectation(scale: Array, shape: Array) -> Array:
@@ -200,14 +199,8 @@ class Pareto(Family):
         return {"scale": (0.0, smallest)}
 
 
-def _straighten(z: Array, shape: Array) -> Array:
-    """``log(1 + shape z) / shape``, which is ``z`` at shape 0."""
-    bent = shape * z
-    return z * log1p_ratio(jnp.where(bent <= -1, EPSILON - 1, bent))  # rounding, at the very end
-
-
 def _bend(z: Array, shape: Array) -> Array:
-    """The inverse of ``_straighten``."""
+    """``(exp(shape z) - 1) / shape``, the inverse of ``unbend``."""
     return z * expm1_ratio(shape * z)
 
 

@@ -15,7 +15,7 @@ from mlefit._families.moments import given, log_mean_exp, mean
 from mlefit._families.symmetric import Logistic, Normal
 from mlefit._parameters.constraints import Constraint, positive, real
 from mlefit._runtime import Array, Floats
-from mlefit._special.elementary import log_or_minus_infinity
+from mlefit._special.elementary import safe_exp, safe_log
 from mlefit._special.gamma import log_gamma, log_gamma_kernel
 from mlefit._special.incomplete import log_gamma_tails
 from mlefit._special.tails import (
@@ -41,8 +41,8 @@ class Exponential(Family):
         return jnp.log(rate) - rate * x
 
     @staticmethod
-    def log_tails(x: Array, rate: Array) -> Tails:
-        return log_hazard_tails(jnp.log(rate) + jnp.log(x))[0], -rate * x
+    def log_upper_tail(x: Array, rate: Array) -> Array:
+        return -rate * x
 
     @staticmethod
     def expectation(rate: Array) -> Array:
@@ -114,7 +114,7 @@ class Weibull(Family):
     @staticmethod
     def log_density(x: Array, shape: Array, scale: Array) -> Array:
         log_hazard = shape * (jnp.log(x) - jnp.log(scale))
-        return log_hazard - jnp.exp(log_hazard) + jnp.log(shape) - jnp.log(x)
+        return log_hazard - safe_exp(log_hazard) + jnp.log(shape) - jnp.log(x)
 
     @staticmethod
     def log_tails(x: Array, shape: Array, scale: Array) -> Tails:
@@ -237,8 +237,7 @@ class InverseGaussian(Family):
         distance, below = fold(root * (x / mu - 1))
         mirrored = mills_ratio(root * (x / mu + 1))
         ratios = mills_ratio(distance) + jnp.where(below, mirrored, -mirrored)
-        log_ratios = log_or_minus_infinity(jnp.maximum(ratios, 0.0))
-        return both_tails(log_normal_density(distance) + log_ratios, below)
+        return both_tails(log_normal_density(distance) + safe_log(ratios), below)
 
     @staticmethod
     def expectation(mu: Array, shape: Array) -> Array:

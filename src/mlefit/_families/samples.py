@@ -40,7 +40,9 @@ def refuse_impossible(family: Distribution, x: Any, event: Any, truncated: Any) 
         first, last = -np.inf if first is None else first, np.inf if last is None else last
         empty = np.greater(first, last) if family.discrete else np.greater_equal(first, last)
         _refuse(np.broadcast_to(empty, lower.shape), "The truncation window is empty")
-        _refuse((upper < first) | (lower > last), "The data are outside the truncation window")
+        touches = (lower < upper) & ((upper == first) | (lower == last))
+        outside = (upper < first) | (lower > last) | (not family.discrete and touches)
+        _refuse(outside, "The data are outside the truncation window")
 
 
 def summarise(family: Distribution, x: Any, event: Any = None) -> Sample:

@@ -13,7 +13,7 @@ from mlefit._families.family import Family
 from mlefit._parameters.constraints import positive, simplex
 from mlefit._runtime import Array, Floats
 from mlefit._special.beta_binomial import log_beta_binomial, log_beta_binomial_tails
-from mlefit._special.elementary import log_or_minus_infinity
+from mlefit._special.elementary import safe_log
 from mlefit._special.gamma import log_binomial
 from mlefit._special.incomplete import log_beta_tails
 from mlefit._special.tails import Tails, both_tails
@@ -29,11 +29,11 @@ class Bernoulli(Family):
     @staticmethod
     def log_density(x: Array, p: Array) -> Array:
         success = x == 1
-        return log_or_minus_infinity(jnp.where(success, p, 1.0)) + _log_failure(p, ~success)
+        return safe_log(jnp.where(success, p, 1.0)) + _log_failure(p, ~success)
 
     @staticmethod
     def log_tails(x: Array, p: Array) -> Tails:
-        return _log_failure(p), log_or_minus_infinity(p)
+        return _log_failure(p), safe_log(p)
 
     @staticmethod
     def expectation(p: Array) -> Array:
@@ -182,13 +182,13 @@ class Categorical(Family):
 
     @staticmethod
     def log_density(x: Array, p: Array) -> Array:
-        return log_or_minus_infinity(_mass(p, _codes(p) == x[..., None]))
+        return safe_log(_mass(p, _codes(p) == x[..., None]))
 
     @staticmethod
     def log_tails(x: Array, p: Array) -> Tails:
         below, above = _mass(p, _codes(p) <= x[..., None]), _mass(p, _codes(p) > x[..., None])
         smaller = jnp.where(below < above, below, above)
-        return both_tails(log_or_minus_infinity(smaller), below < above)
+        return both_tails(safe_log(smaller), below < above)
 
     @staticmethod
     def expectation(p: Array) -> Array:

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from mlefit._runtime import Array
-from mlefit._special.elementary import LOG_ROOT_TWO_PI, log1p_ratio, polynomial
+from mlefit._special.elementary import LOG_ROOT_TWO_PI, polynomial, reciprocal, unbend
 
 _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 _SHIFT = 9  # from here up, the series is exact to rounding
@@ -37,7 +37,7 @@ def log_beta(a: Array, b: Array) -> Array:
 
 def log_rising_ratio(a: Array, k: Array) -> Array:
     """``log(Gamma(a + k) / (Gamma(a) a^k))``, which goes smoothly to 0 at ``a = inf``."""
-    leading = k * (log1p_ratio(k / a) - 1) + (k - 0.5) * jnp.log1p(k / a)
+    leading = (unbend(k, 1 / a) - k) + (k - 0.5) * jnp.log1p(k / a)
     return leading + (stirling_remainder(a + k) - stirling_remainder(a))
 
 
@@ -70,7 +70,7 @@ def log_negative_binomial(k: Array, mean: Array, size: Array) -> Array:
     excess = (k - mean) * damping
     return (
         log_poisson(k, mean * damping * (1 + k / size))
-        + excess * (log1p_ratio(excess / size) - 1)
+        + (unbend(excess, 1 / size) - excess)
         - jnp.log1p(k / size) / 2
         + (stirling_remainder(size + k) - stirling_remainder(size))
     )
@@ -79,8 +79,7 @@ def log_negative_binomial(k: Array, mean: Array, size: Array) -> Array:
 def log_student(z: Array, df: Array) -> Array:
     """Student's log density, which goes smoothly to the normal's at ``df = inf``."""
     constant = log_rising_ratio(df / 2, 0.5) - LOG_ROOT_TWO_PI
-    inverse = 1 / df
-    return constant - (1 + inverse) / 2 * z**2 * log1p_ratio(z**2 * inverse)
+    return constant - (1 + 1 / df) / 2 * unbend(z**2, 1 / df)
 
 
 def _log_peak(a: Array) -> Array:
@@ -100,7 +99,7 @@ def _deviance(k: Array, mean: Array) -> Array:
 def _deviance_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> Array:
     (k, mean), (k_dot, mean_dot) = primals, tangents
     edge = (k == 0) | (mean == 0)
-    ratio = jnp.where(edge, 1.0, k) / jnp.where(edge, 1.0, mean)
+    ratio = jnp.where(edge, 1.0, k) * reciprocal(jnp.where(edge, 1.0, mean))
     return _deviance(k, mean), jnp.log(ratio) * k_dot + jnp.where(edge, 1.0, 1 - ratio) * mean_dot
 
 

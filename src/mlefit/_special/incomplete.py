@@ -17,14 +17,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from mlefit._runtime import Array
-from mlefit._special.elementary import LOG_TWO
+from mlefit._special.elementary import LOG_TWO, reciprocal
 from mlefit._special.gamma import (
     log_beta_kernel,
     log_gamma_kernel,
     log_negative_binomial,
     log_student,
 )
-from mlefit._special.loops import carrying_derivatives
+from mlefit._special.loops import count_down
 from mlefit._special.tails import Tails, both_tails, fold, settle_tails
 
 _MOST_TERMS = 200_000  # the centre takes about 9 a^(1/3) terms, so this reaches a = 1e13
@@ -76,52 +76,58 @@ def _converges_below(a: Array, w: Array, u: Array) -> Array:
     return w * (1 + u) < a + 1
 
 
+def _fraction(a: Array, w: Array, u: Array) -> Array:
+    """The kernel over whichever tail converges faster.
+
+    It is summed from its last term up, which is stable and leaves derivatives one number to follow.
+    """
+    terms = _Terms.of(a, w, u)
+    depth = jnp.vectorize(_depth)(*jax.lax.stop_gradient(terms))
+    value = (terms.gap + 1 + count_down(_step, depth, a, w, u)) / (1 + terms.inverse_a)
+    return jnp.where(depth < _MOST_TERMS, value, jnp.nan)
+
+
 class _Terms(NamedTuple):
-    """The terms of the fraction for ``I_x(a, b)``, in quantities that are finite at each limit."""
+    """The fraction for ``I_x(a, b)``, in quantities that are finite at each limit."""
 
     inverse_a: Array
     x: Array
     bx: Array
     gap: Array  # a (1 - x) - b x
 
-    def head(self) -> Array:
-        return (self.gap + 1) / (1 + self.inverse_a)
+    @classmethod
+    def of(cls, a: Array, w: Array, u: Array) -> _Terms:
+        """The lower tail's terms, or the upper's, which are those of ``I_{1-x}(b, a)``."""
+        below, y = _converges_below(a, w, u), reciprocal(1 + w * u)
+        lower, upper = (1 / a, w * u * y, w * y, (a - w) * y), (u, y, a * y, (w - a) * y)
+        return cls(*(jnp.where(below, *pair) for pair in zip(lower, upper, strict=True)))
 
     def at(self, m: Array) -> tuple[Array, Array, Array]:
-        """Two factors of the m-th numerator, the first being ``(b - m) x``, and its denominator."""
+        """Two factors of the m-th numerator, the first being ``(b - m) x``, and its denominator.
+
+        Each level is multiplied through by its divisors, which leaves polynomials.
+        """
         v, x, bx, gap = self
-        shrink, rise, left = 1 / (1 + (2 * m - 1) * v), 1 + (m - 1) * v, bx - m * x
-        factor = m * rise * (x * rise + bx * v) * shrink**2
-        drift = (1 + m * v) / (1 + (2 * m + 1) * v) * (gap + 1 + m * (2 - x))
-        return left, factor, m + m * left * v * shrink + drift
+        before, here, after = (
+            1 + jnp.maximum(2 * m - 3, 0) * v,
+            1 + (2 * m - 1) * v,
+            1 + (2 * m + 1) * v,
+        )
+        rise, left = 1 + (m - 1) * v, bx - m * x
+        factor = m * before * after * rise * (x * rise + bx * v)
+        drift = (1 + m * v) * here * (gap + 1 + m * (2 - x))
+        return left, factor, m * after * (here + left * v) + drift
 
 
-@carrying_derivatives
-def _fraction(a: Array, w: Array, u: Array) -> Array:
-    """The kernel over whichever tail converges faster."""
-    y = 1 / (1 + w * u)
-    lower, upper = (1 / a, w * u * y, w * y, (a - w) * y), (u, y, a * y, (w - a) * y)
-    below = _converges_below(a, w, u)
-    return _evaluate(*(jnp.where(below, *pair) for pair in zip(lower, upper, strict=True)))
+@jax.jit
+def _step(m: Array, rest: Array, a: Array, w: Array, u: Array) -> Array:
+    left, factor, denominator = _Terms.of(a, w, u).at(m)
+    return left * factor * reciprocal(denominator + rest)
 
 
-@jnp.vectorize
-def _evaluate(*quantities: Array) -> Array:
-    """Sum from the last term up, which is stable and leaves derivatives one number to follow."""
-    terms = _Terms(*quantities)
-
-    def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        m, rest = state
-        left, factor, denominator = terms.at(m)
-        return m - 1, left * factor / (denominator + rest)
-
-    depth = _depth(jax.lax.stop_gradient(terms))
-    _, rest = jax.lax.while_loop(lambda state: state[0] > 0, step, (depth, jnp.zeros_like(depth)))
-    return jnp.where(depth < _MOST_TERMS, terms.head() + rest, jnp.nan)
-
-
-def _depth(terms: _Terms) -> Array:
+def _depth(*quantities: Array) -> Array:
     """The number of terms after which the next changes nothing, by Steed's recurrence."""
+    terms = _Terms(*quantities)
 
     def unfinished(state: tuple[Array, Array, Array]) -> Array:
         m, _, change = state

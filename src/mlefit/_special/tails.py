@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeAlias
 
 import jax
@@ -16,13 +17,13 @@ from mlefit._special.elementary import (
     log1mexp,
     log_weighted_sum,
     polynomial,
+    safe_exp,
 )
 
 Tails: TypeAlias = tuple[Array, Array]
 
 _ASYMPTOTIC_FROM = 12.0
 _MILLS_SERIES = [float(math.prod(range(-1, -2 * k, -2))) for k in range(14)]
-_LARGEST_EXPONENT = 680.0  # leaves room for the factors that derivatives bring
 
 
 def both_tails(log_tail: Array, is_lower: Array) -> Tails:
@@ -54,10 +55,7 @@ def fold(z: Array) -> tuple[Array, Array]:
 
 def mills_ratio(z: Array) -> Array:
     """The standard normal's upper tail over its density, for ``z >= 0``."""
-    far = z > _ASYMPTOTIC_FROM
-    near, inverse = jnp.where(far, 0.0, z), 1 / jnp.where(far, z, _ASYMPTOTIC_FROM)
-    direct = math.sqrt(math.pi / 2) * jax.lax.erfc(near / math.sqrt(2)) * jnp.exp(near**2 / 2)
-    return jnp.where(far, inverse * polynomial(inverse**2, _MILLS_SERIES), direct)
+    return _mills(0, z)
 
 
 def log_normal_density(z: Array) -> Array:
@@ -68,7 +66,9 @@ def log_normal_density(z: Array) -> Array:
 def log_normal_tails(z: Array) -> Tails:
     """The tails of the standard normal."""
     distance, negative = fold(z)
-    return both_tails(log_normal_density(z) + jnp.log(mills_ratio(distance)), negative)
+    log_density, ratio = log_normal_density(z), mills_ratio(distance)
+    smaller, larger = log_density + jnp.log(ratio), jnp.log1p(-jnp.exp(log_density) * ratio)
+    return jnp.where(negative, smaller, larger), jnp.where(negative, larger, smaller)
 
 
 def log_logistic_tails(z: Array) -> Tails:
@@ -80,11 +80,27 @@ def log_logistic_tails(z: Array) -> Tails:
 
 def log_hazard_tails(log_hazard: Array) -> Tails:
     """The tails where the log of the cumulative hazard, ``-log P(X > x)``, is known."""
-    small, huge = log_hazard < 0, log_hazard > _LARGEST_EXPONENT
-    hazard = jnp.exp(jnp.where(huge, _LARGEST_EXPONENT, log_hazard))
+    small, hazard = log_hazard < 0, safe_exp(log_hazard)
     lower = jnp.where(
         small,
         log_hazard + jnp.log(expm1_ratio(-jnp.where(small, hazard, 1.0))),
         jnp.log1p(-jnp.exp(-jnp.where(small, 1.0, hazard))),
     )
-    return lower, jnp.where(huge, -jnp.inf, -hazard)
+    return lower, -hazard
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _mills(order: int, z: Array) -> Array:
+    """A derivative of the Mills ratio M: from ``M' = z M - 1``, or far out from its series."""
+    previous = -1.0
+    direct = math.sqrt(math.pi / 2) * jax.lax.erfc(z / math.sqrt(2)) * jnp.exp(z**2 / 2)
+    for n in range(order):
+        previous, direct = direct, z * direct + max(n, 1) * previous
+    series = [c * math.perm(2 * k + order, order) for k, c in enumerate(_MILLS_SERIES)]
+    far = (-1) ** order * (1 / z) ** (order + 1) * polynomial((1 / z) ** 2, series)
+    return jnp.where(z > _ASYMPTOTIC_FROM, far, direct)
+
+
+@_mills.defjvp
+def _mills_jvp(order: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    return _mills(order, *primals), _mills(order + 1, *primals) * tangents[0]
