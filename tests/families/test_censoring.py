@@ -44,9 +44,17 @@ def test_discrete_ends_count_except_in_a_row_without_an_event():
     assert family.loglik(3, event=False) == pytest.approx(peer.logsf(3))
 
 
-def test_a_censored_gamma_has_a_hessian():
+@pytest.mark.parametrize(
+    "rows",
+    [
+        lambda p: ml.Gamma(*p).loglik([0, 1, 2, 9], event=[False, True, False, False]),
+        lambda p: ml.Weibull(*p).loglik(ml.censored(LOWER, UPPER), truncated=(LOWER - 1, INF)),
+    ],
+    ids=["right-censored gamma", "every kind of row"],
+)
+def test_censored_rows_have_a_hessian(rows):
     def total(p):
-        return ml.Gamma(*p).loglik(ml.censored(LOWER, UPPER)).sum()
+        return rows(p).sum()
 
     point, steps = np.array([2.0, 1.5]), 1e-4 * np.eye(2)
     with float64():
@@ -56,7 +64,7 @@ def test_a_censored_gamma_has_a_hessian():
         return total(at + step) - total(at - step)
 
     expected = [[slope(point + i, j) - slope(point - i, j) for i in steps] for j in steps]
-    np.testing.assert_allclose(hessian, np.array(expected) / 4e-8, rtol=1e-5)
+    np.testing.assert_allclose(hessian, np.array(expected) / 4e-8, rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize(

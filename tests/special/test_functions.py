@@ -15,6 +15,7 @@ from mlefit._runtime import float64
 from mlefit._special import elementary, gamma, incomplete
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
+QUICKLY = {"xla_backend_optimization_level": 0}
 
 
 def from_one_tail(log_tail, is_lower):
@@ -109,7 +110,7 @@ def errors(function):
         return value, gradient, hessian
 
     with float64():
-        ours = jax.jit(jax.vmap(derivatives))(np.array(points, float))
+        ours = jax.jit(jax.vmap(derivatives), compiler_options=QUICKLY)(np.array(points, float))
     truths = zip(*(exact(reference, point) for point in points), strict=True)
     return [
         abs(np.array(found) - truth) / np.maximum(np.abs(truth), 1.0)
