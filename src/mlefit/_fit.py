@@ -44,8 +44,12 @@ def fit(
         objective = Objective(likelihood)
         outcome, trail = find_maximum(objective, space.start, np.ones(space.size, bool), options)
         record = Record(
-            space, Estimate.of(outcome, space), History(space, trail.path),
-            nobs or likelihood.nobs, likelihood.dropped, objective.method is Method.DIFFERENCES,
+            space,
+            Estimate.of(outcome, space),
+            History(space, trail.path),
+            nobs or likelihood.nobs,
+            likelihood.dropped,
+            objective.method is Method.DIFFERENCES,
         )
     result = Fit(record, objective)
     if on_failure == "raise" and not result.converged:

@@ -116,7 +116,9 @@ class Fit:
             with float64():
                 gap = self._objective.value(space.encode(values)) - self.loglik
         names = tuple(space.labels[i] for i in entries)
-        return Verification(names, record.values[entries], values[entries], record.se[entries], gap, self.status)
+        return Verification(
+            names, record.values[entries], values[entries], record.se[entries], gap, self.status
+        )
 
     def summary(self, level: float = 0.95) -> str:
         """The estimates as a table of text, which shows as HTML in a notebook."""

@@ -16,15 +16,18 @@ from mlefit._solver.trust_region import (
     PATIENCE,
     PRECISION,
     REACH,
+    WARM,
     trust_region_newton,
 )
 
 _ASTRONOMICAL = 1e70  # growth from the start; fourth powers of more would overflow
+_MEMORY, _TOO_ROUGH = 0.95, 7.0  # a kink in every third step, for some time
 
 
 class Ending(Enum):
     ARRIVED = auto()
     STUCK = auto()
+    ROUGH = auto()
     RAN_AWAY = auto()
     OUT_OF_STEPS = auto()
 
@@ -65,11 +68,14 @@ class Newton:
 
     order = 2
 
-    def __init__(self, space: Space, start: Point, tol: float = PRECISION, boldness: float = 1.0) -> None:
+    def __init__(
+        self, space: Space, start: Point, tol: float = PRECISION, boldness: float = WARM
+    ) -> None:
         self.best, self._tol, self._chart = start, tol, start.chart(space)
         self._bounded, self._z = self._chart.bounded, self._chart.origin
         self._solver = trust_region_newton(np.where(self._bounded, REACH, np.inf), boldness)
         self._state = self._solver.init(self._z)
+        self._roughness = 0.0
         self._largest = _ASTRONOMICAL * np.maximum(abs(self._z), 1)
         self._largest[self._bounded] = np.log(_ASTRONOMICAL)
         self._sharpest = _ASTRONOMICAL**2 * np.maximum(abs(start.hessian.diagonal()), 1)
@@ -79,7 +85,10 @@ class Newton:
             return Ending.ARRIVED
         if point is self.best and not point.is_finite:
             return Ending.STUCK
-        gradient, hessian = self._chart.pull_back(point.u[point.free], point.gradient, point.hessian)
+        gradient, hessian = self._chart.pull_back(
+            point.u[point.free], point.gradient, point.hessian
+        )
+        self._roughness = _MEMORY * self._roughness + _crosses_kink(self.best, point)
         update, state = self._solver.update(
             -gradient, self._state, self._z, value=np.float64(-point.value), hessian=-hessian
         )
@@ -90,6 +99,8 @@ class Newton:
             return Ending.ARRIVED
         if state.idle >= PATIENCE:
             return Ending.STUCK
+        if self._roughness > _TOO_ROUGH:
+            return Ending.ROUGH
         too_sharp = abs(self.best.hessian.diagonal()) > self._sharpest
         if (too_sharp | (abs(state.params) > self._largest)).any():
             return Ending.RAN_AWAY
@@ -113,11 +124,20 @@ class Bfgs:
             self.seen.append(point)
             self.best = max(self.best, point, key=lambda point: point.value)
         gradient = self._chart.slopes(point.u[point.free])[0] * point.gradient
-        update, self._state = self._solver.update(-gradient, self._state, self._z, value=-point.value)
+        update, self._state = self._solver.update(
+            -gradient, self._state, self._z, value=-point.value
+        )
         self._z = self._z + update
         if self._state.stuck or not update.any() or not np.isfinite(update).all():
             return Ending.STUCK
         return point.placed(self._chart.point(self._z))
+
+
+def _crosses_kink(start: Point, end: Point) -> bool:
+    """Whether the slope changed far more over a step than the curvature at either end explains."""
+    step = (end.u - start.u)[start.free]
+    bends = abs(step @ start.hessian @ step), abs(step @ end.hessian @ step)
+    return bool(abs(step @ (end.gradient - start.gradient)) > 2 * max(bends) + 1e-9)
 
 
 def maximise(surface: Surface, start: Point, max_steps: int) -> Run:

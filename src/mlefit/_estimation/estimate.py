@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,11 +39,9 @@ class Estimate:
             return cls(status, message, point.u, point.value, ~nothing, factor, nothing, nothing)
         factor = np.zeros((space.size, len(point.gradient)))
         factor[point.free] = outcome.peak.factor
-        return cls(
-            "boundary" if outcome.on_bound.any() else "converged",
-            _describe(outcome, space), point.u, point.value, point.free, factor,
-            outcome.on_bound, outcome.sharp,
-        )  # fmt: skip
+        status = "boundary" if outcome.on_bound.any() else "converged"
+        estimate = cls(status, "", point.u, point.value, point.free, factor, *outcome[1:])
+        return replace(estimate, message=_describe(space, *estimate.without_error(space)))
 
     def coordinates(self, space: Space) -> Floats:
         return np.where(self.on_bound, nearest_bounds(space, self.inside), self.inside)
@@ -64,14 +62,19 @@ def _pinned(space: Space, estimate: Estimate, coordinate: int) -> Mask:
     They are those that it fixes outright, such as a zero share. A tie or a singular matrix fixes
     none, and then they are the first entry that it moves and those that are tied to that one.
     """
-    values, moved = space.entries(estimate.coordinates(space)), space.moved_by(estimate.inside, coordinate)
+    values, moved = (
+        space.entries(estimate.coordinates(space)),
+        space.moved_by(estimate.inside, coordinate),
+    )
     at_limit: Mask = moved & ((values == space.limits[0]) | (values == space.limits[1]))
     if at_limit.any():
         return at_limit
     slopes, first = space.push(estimate.inside, estimate.factor), moved.argmax()
     leaf = next(leaf for leaf in space.leaves if first < leaf.entries.stop)
     tied = np.zeros_like(moved)
-    tied[leaf.entries] = ((values == values[first]) & np.isclose(slopes, slopes[first], atol=0).all(1))[leaf.entries]
+    tied[leaf.entries] = (
+        (values == values[first]) & np.isclose(slopes, slopes[first], atol=0).all(1)
+    )[leaf.entries]
     return tied
 
 
@@ -80,25 +83,25 @@ def _explain(refusal: Refusal, space: Space) -> str:
     moves = []
     for name, coordinate, sign in zip(names, refusal.coordinates, refusal.signs, strict=False):
         u = space.start.copy()
-        u[coordinate] = (space.high if sign > 0 else space.low)[coordinate]
+        u[coordinate] = (space.high if sign > 0 else space.low)[coordinate] if sign else 0
         limit = space.entries(u)[space.labels.index(name)]
         moves.append(f"{name} runs to {u[coordinate] if np.isnan(limit) else limit:g}")
     return str(refusal.cause.value[1].format(names=listing(names), moves=listing(moves)))
 
 
-def _describe(maximum: Maximum, space: Space) -> str:
-    def names(coordinates: Mask) -> str:
-        return listing([space.label(i) for i in np.flatnonzero(coordinates)])
+def _describe(space: Space, on_bound: Mask, kinked: Mask) -> str:
+    def names(entries: Mask) -> str:
+        return listing([space.labels[i] for i in np.flatnonzero(entries & ~space.repeats)])
 
     sentences = ["Converged to an interior maximum."]
-    if maximum.on_bound.any():
+    if on_bound.any():
         sentences = [
-            f"The maximum is on a bound of {names(maximum.on_bound)}. No standard error exists "
+            f"The maximum is on a bound of {names(on_bound)}. No standard error exists "
             "there, and the others hold it fixed."
         ]
-    if maximum.sharp.any():
+    if kinked.any():
         sentences.append(
             "The log-likelihood has a kink or no curvature at its maximum, so the observed "
-            f"information gives no standard error for {names(maximum.sharp)}."
+            f"information gives no standard error for {names(kinked)}."
         )
     return " ".join(sentences)

@@ -85,7 +85,10 @@ class Cause(Enum):
 
 
 class Refusal(NamedTuple):
-    """A cause, the coordinates that it concerns and, for a runaway, the sign of each one's drift."""
+    """A cause, the coordinates that it concerns and, for a runaway, where each one heads.
+
+    A sign of 1 or -1 is the upper or lower end of the range, and 0 is zero.
+    """
 
     cause: Cause
     coordinates: Sequence[int]

@@ -29,7 +29,9 @@ class Optax:
 
     order = 1
 
-    def __init__(self, objective: Objective, start: Point, optimizer: Any, tol: float | None) -> None:
+    def __init__(
+        self, objective: Objective, start: Point, optimizer: Any, tol: float | None
+    ) -> None:
         if not all(callable(getattr(optimizer, part, None)) for part in ("init", "update")):
             raise InputError("optimizer must be an optax optimizer, such as optax.adam(0.1).")
         self.best, self._objective, self._tol = start, objective, tol
@@ -59,10 +61,16 @@ class Optax:
     def _ending(self, point: Point) -> Ending | None:
         full = len(self._recent) == _WINDOW
         if self._tol is None:
-            return Ending.ARRIVED if full and point.value - self._recent[-20].value < _SETTLED else None
+            return (
+                Ending.ARRIVED
+                if full and point.value - self._recent[-20].value < _SETTLED
+                else None
+            )
         if self._steps >= self._next_renewal or self._distance(point) <= self._tol:
             exact = self._objective(point.u, point.free)
-            gradient, hessian = self._chart.pull_back(point.u[point.free], exact.gradient, exact.hessian)
+            gradient, hessian = self._chart.pull_back(
+                point.u[point.free], exact.gradient, exact.hessian
+            )
             self._peak = as_peak(exact._replace(gradient=gradient, hessian=hessian))
             self._next_renewal = 2 * self._steps + 4
             if self._distance(point) <= self._tol:
@@ -97,7 +105,9 @@ class Optax:
             if data is None:
                 raise _SearchesLines
             moved = self._chart.point(self._flatten(params) - self._offset)
-            return -self._total(jnp.asarray(self.best.u).at[self.best.free].set(moved), *data) / rows
+            return (
+                -self._total(jnp.asarray(self.best.u).at[self.best.free].set(moved), *data) / rows
+            )
 
         grad, params = self._nest(-gradient / rows), self._nest(z + self._offset)
         updates, state = self._optimizer.update(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mlefit._estimation.ascent import maximise
 from mlefit._estimation.findings import Cause, Finding, Refusal, Resume
 from mlefit._estimation.history import Footprint
 from mlefit._estimation.walks import Trend, compare, profile
@@ -15,6 +16,8 @@ from mlefit._runtime import Floats
 _EARLY, _LATE = 1e-2, 1e-4  # how far below the top the path is sampled
 _DRIFT = 0.1  # in conditional standard errors; settled coordinates move a tenth of that
 _SINGULAR = 1e-8
+_FAR_SHARES = (0.25, 0.5, 0.75, 1.5)
+_ESCAPE_STEPS = 30
 
 
 def follow_drift(objective: Objective, top: Point, path: Sequence[Footprint]) -> Finding:
@@ -65,13 +68,22 @@ def follow_ridge(objective: Objective, top: Point) -> Finding:
     coordinates = np.flatnonzero(free)[curved]
     pivot = int(coordinates[abs(weakest).argmax()])
 
+    # Near, in conditional standard errors, and then far, in parts of the pivot's own size.
+    own_size = abs(np.where(bounded, 2.0, top.u[free]) / direction)[curved][abs(weakest).argmax()]
+    distances = [1.0, 30.0, *(far for share in _FAR_SHARES if (far := share * own_size) > 30)]
     nearest = []
     for sign in (1.0, -1.0):
-        for distance in (1.0, 30.0, 1000.0):
+        for distance in distances:
             trend, there = _profile_along(objective, top, pivot, sign * distance * direction)
+            if trend is Trend.LEVEL:
+                # A ridge can turn into a saddle further on, as where two components have merged.
+                freed = maximise(objective, objective(there.u, free), _ESCAPE_STEPS).best
+                if compare(objective, top, freed) is Trend.RISES:
+                    return Resume(freed)
             if trend is Trend.RISES:
                 return Resume(objective(there.u, free))
-            nearest += [trend] * (distance == 1)
+            if distance == 1:
+                nearest.append(trend)
             if trend is not Trend.LEVEL:
                 break
     if Trend.FALLS in nearest or Trend.LEVEL not in nearest:
@@ -80,7 +92,9 @@ def follow_ridge(objective: Objective, top: Point) -> Finding:
     return Refusal(Cause.RIDGE, list(coordinates[abs(axes[:, flat]).max(axis=1) > 1e-4]))
 
 
-def _profile_along(objective: Objective, top: Point, pivot: int, move: Floats) -> tuple[Trend, Point]:
+def _profile_along(
+    objective: Objective, top: Point, pivot: int, move: Floats
+) -> tuple[Trend, Point]:
     chart = top.chart(objective.space)
     there = profile(objective, top, pivot, top.placed(chart.point(chart.origin + move)))
     return compare(objective, top, there), there

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from mlefit._estimation.ascent import Bfgs, ascend, maximise
-from mlefit._estimation.findings import Cause, Refusal, Resume
+from mlefit._estimation.findings import Cause, Finding, Refusal, Resume
 from mlefit._estimation.peak import Peak, confirm, generic_direction
 from mlefit._estimation.walks import Trend, Walk, walk_axis
 from mlefit._likelihood.objective import Objective, Point
@@ -18,6 +18,7 @@ _STEPS_PER_COORDINATE = 400
 _TOUCHING = 1e-6  # how far a tangent plane may pass from the top and still count as one of its own
 _BALANCED = 1e-4
 _COUPLED = 0.1
+_LONG = 10  # widths; a flat top that is shorter still counts as a maximum
 
 
 class Kink(NamedTuple):
@@ -37,7 +38,9 @@ class Survey(NamedTuple):
     @classmethod
     def of(cls, objective: Objective, top: Point) -> Survey:
         axes = map(int, np.flatnonzero(top.free))
-        return cls(top, [(walk_axis(objective, top, i, 1), walk_axis(objective, top, i, -1)) for i in axes])
+        return cls(
+            top, [(walk_axis(objective, top, i, 1), walk_axis(objective, top, i, -1)) for i in axes]
+        )
 
     def having(self, test: Callable[[Trend, Trend], bool]) -> list[int]:
         pairs = zip(np.flatnonzero(self.top.free), self.walks, strict=True)
@@ -55,41 +58,73 @@ class Survey(NamedTuple):
         return np.array(spans)
 
 
-def settle(objective: Objective, survey: Survey) -> Kink | Refusal | Resume | None:
+def settle(objective: Objective, survey: Survey) -> Kink | Finding:
     """Climb with BFGS. The end is a maximum if the gradients around it can cancel each other."""
-    top, space = survey.top, objective.space
-    chart, size = top.chart(space), len(survey.walks)
-    scale = survey.widths / abs(chart.slopes(chart.centre)[0])
-    scale = np.where(chart.bounded, np.minimum(scale, 1.0), scale)
-    # On a kink itself, the gradient need not point uphill.
-    beside = top.placed(chart.point(chart.origin + 1e-2 * scale * generic_direction(size)))
-    start = objective(beside, top.free, 1)
-    if not start.is_finite:
-        return None
-    stepper = Bfgs(space, start, scale)
-    best = ascend(objective, start, stepper, _STEPS_PER_COORDINATE * (size + 2)).best
+    top, widths = survey.top, survey.widths
+    seen = _climb(objective, top, widths)
+    best = max([top, *seen], key=lambda point: point.value)
     if best.value > top.value + _TOUCHING:
         return Resume(objective(best.u, top.free))
     if survey.having(lambda up, down: not up is down is Trend.FALLS):
         return None
-    if best.value > top.value:
-        top = objective(best.u, top.free)
-    if not _balanced(top, [top, *stepper.seen], survey.widths):
+    top = objective(best.u, top.free)
+    slopes = np.array([point.gradient * widths for point in [top, *seen] if _touches(top, point)])
+    if not _balanced(slopes):
         return None
-    return _classify(objective, top, survey.widths)
+    found = _classify(objective, top, widths)
+    if isinstance(found, Kink):
+        return _ridge(objective, top, widths, slopes, ~found.peak.point.free[top.free]) or found
+    return found
 
 
-def _balanced(top: Point, seen: Sequence[Point], widths: Floats) -> bool:
-    """Whether some average of the slopes of the planes that touch the top is zero."""
+def _climb(objective: Objective, point: Point, widths: Floats) -> list[Point]:
+    """Every point that BFGS evaluates, from just beside ``point``."""
+    chart = point.chart(objective.space)
+    scale = widths / abs(chart.slopes(chart.centre)[0])
+    scale = np.where(chart.bounded, np.minimum(scale, 1.0), scale)
+    # On a kink itself, the gradient need not point uphill.
+    beside = chart.point(chart.origin + 1e-2 * scale * generic_direction(len(widths)))
+    start = objective(point.placed(beside), point.free, 1)
+    stepper = Bfgs(objective.space, start, scale)
+    if start.is_finite:
+        ascend(objective, start, stepper, _STEPS_PER_COORDINATE * (len(widths) + 2))
+    return stepper.seen
+
+
+def _touches(top: Point, point: Point) -> bool:
+    predicted = point.value + point.gradient @ (top.u - point.u)[top.free]
+    return bool(max(abs(predicted - top.value), top.value - point.value) <= _TOUCHING)
+
+
+def _balanced(slopes: Floats) -> bool:
+    """Whether some average of these slopes is zero."""
     from scipy.optimize import nnls
 
-    def touches(point: Point) -> bool:
-        predicted = point.value + point.gradient @ (top.u - point.u)[top.free]
-        return bool(max(abs(predicted - top.value), top.value - point.value) <= _TOUCHING)
-
-    slopes = np.array([point.gradient * widths for point in seen if touches(point)])
     system = np.vstack([slopes.T, np.ones(len(slopes))])
     return bool(nnls(system, np.eye(len(system))[-1], maxiter=50 * len(slopes))[1] <= _BALANCED)
+
+
+def _ridge(
+    objective: Objective, top: Point, widths: Floats, slopes: Floats, kinked: Mask
+) -> Finding:
+    """Where no slope near the top points, it is flat. That is a ridge, unless it soon ends."""
+    coordinates = np.flatnonzero(top.free)
+    strengths, axes = np.linalg.eigh(slopes[:, kinked].T @ slopes[:, kinked])
+    for axis in axes.T[strengths <= 1e-8 * strengths[-1]][:3]:
+        move = np.zeros(len(widths))
+        move[kinked] = _LONG * axis
+        others = np.arange(len(move)) != abs(move).argmax()
+        free = top.free.copy()
+        free[coordinates] = others
+        chart = top.chart(objective.space)
+        move *= widths / chart.slopes(chart.centre)[0]
+        heights = []
+        for u in (top.placed(chart.point(chart.origin + way)) for way in (move, -move)):
+            seen = _climb(objective, top._replace(u=u, free=free), widths[others])
+            heights.append(max([objective.value(u), *(point.value for point in seen)]))
+        if min(heights) > top.value - 10 * _TOUCHING:
+            return Refusal(Cause.RIDGE, list(coordinates[kinked][abs(axis) > 1e-3]))
+    return None
 
 
 def _classify(objective: Objective, top: Point, widths: Floats) -> Kink | Refusal | None:
@@ -106,9 +141,8 @@ def _classify(objective: Objective, top: Point, widths: Floats) -> Kink | Refusa
     (fall_up, up), (fall_down, down) = beside(1.0), beside(-1.0)
     if not np.isfinite([up, down]).all():
         return None
-    _, singular, axes = np.linalg.svd(np.vstack([up, down]) * widths)
-    if flat := list(coordinates[(abs(axes[singular < 1e-9 * singular[0]]) > 1e-4).any(axis=0)]):
-        return Refusal(Cause.RIDGE, flat)
+    if steps := list(coordinates[(up.diagonal() == 0) & (down.diagonal() == 0)]):
+        return Refusal(Cause.UNCONFIRMED, steps)  # the value falls without a slope, so it jumps
 
     exact, wide = top.hessian.diagonal() * widths, (up - down).diagonal() / 2
     narrow = (beside(1e-4)[1] - beside(-1e-4)[1]).diagonal() / 2e-4

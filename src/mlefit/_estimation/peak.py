@@ -14,7 +14,7 @@ import numpy as np
 from mlefit._likelihood.objective import Objective, Point
 from mlefit._runtime import EPSILON, Floats
 
-_PROBES = (1e-2, 1e-3, 1e-1, 1e-4, 1e-5)  # in standard errors
+_PROBES = (1e-2, 1e-3, 1e-1, 1e-4, 1e-5, 1e-6, 1e-7)  # in standard errors
 _MISMATCH = 1e-3
 
 
@@ -60,6 +60,18 @@ def confirm(objective: Objective, point: Point, within: float) -> Peak | None:
     return peak if any(_holds(objective, peak, direction, size) for size in sizes) else None
 
 
+def polish(objective: Objective, point: Point) -> Point | None:
+    """A point much nearer the maximum, which a sharply curved valley may need for its proof."""
+    peak = as_peak(point)
+    if (
+        peak is None
+        or not (abs(peak.summit - point.u)[point.free] < point.room(objective.space) / 4).all()
+    ):
+        return None
+    nearer = as_peak(objective(peak.summit, point.free))
+    return nearer.point if nearer and nearer.distance < peak.distance / 10 else None
+
+
 def generic_direction(size: int) -> Floats:
     """Entries near 1 or -1 that follow no pattern that a model could share."""
     spread = (np.arange(1, size + 1) ** 2 * (np.sqrt(5) - 1) / 2) % 1
@@ -69,10 +81,11 @@ def generic_direction(size: int) -> Floats:
 def noise(objective: Objective, point: Point) -> float:
     """The rounding error of the value, as seen in steps too small for the function to bend."""
     step = 1009 * np.spacing(point.u[point.free]) * generic_direction(int(point.free.sum()))
-    step = np.where(8 * abs(step) < point.room(objective.space), step, 0.0)
-    values = [objective.value(point.moved(k * step)) for k in range(-4, 5)]
-    roughness = np.abs(np.diff(values, 4)).max()
-    return float(np.nan_to_num(roughness, nan=np.inf) + 4 * EPSILON * abs(point.value))
+    step = np.where(10 * abs(step) < point.room(objective.space), step, 0.0)
+    # A kink or a wall disturbs one side at most.
+    sides = [[objective.value(point.moved(k * way)) for k in range(1, 8)] for way in (step, -step)]
+    roughness = np.nan_to_num(abs(np.diff(sides, 4)), nan=np.inf, posinf=np.inf).max(axis=1).min()
+    return float(roughness + 4 * EPSILON * abs(point.value))
 
 
 def _holds(objective: Objective, peak: Peak, direction: Floats, size: float) -> bool:

@@ -32,7 +32,9 @@ class History:
     def params(self) -> dict[str, Any]:
         """A dict like ``fit.params``, with the steps along each value's first axis."""
         leaves = self._space.leaves
-        return self._space.nest([frozen(np.array([leaf.value(u) for u in self._points])) for leaf in leaves])
+        return self._space.nest(
+            [frozen(np.array([leaf.value(u) for u in self._points])) for leaf in leaves]
+        )
 
     def __len__(self) -> int:
         return len(self._loglik)

@@ -10,7 +10,8 @@ from mlefit._estimation import bounds, flats, kinks
 from mlefit._estimation.ascent import Ending, Newton, Run, ascend
 from mlefit._estimation.findings import Cause, Finding, Refusal, Resume
 from mlefit._estimation.history import Trail
-from mlefit._estimation.peak import Peak, confirm
+from mlefit._estimation.peak import Peak, confirm, polish
+from mlefit._estimation.rounding import in_noise
 from mlefit._estimation.symptoms import against_wall, derivatives_are_wrong, last_resort
 from mlefit._estimation.walks import Trend
 from mlefit._likelihood.objective import Method, Objective, Point
@@ -45,24 +46,22 @@ class Failure(NamedTuple):
 class Search:
     """One search over the ``free`` coordinates. Ordinarily it is one climb and one confirmation."""
 
-    def __init__(
-        self, objective: Objective, free: Mask, trail: Trail, tol: float | None, boldness: float = 1.0
-    ) -> None:
-        self.objective, self.free, self.trail, self.boldness = objective, free, trail, boldness
+    def __init__(self, objective: Objective, free: Mask, trail: Trail, tol: float | None) -> None:
+        self.objective, self.free, self.trail = objective, free, trail
         self._aim = PRECISION if tol is None else tol
         self._tol = tol
 
-    def run(self, point: Point) -> Maximum | Failure:
+    def run(self, point: Point, boldness: float) -> Maximum | Failure:
         self.trail.record(point)
         for _ in range(_ROUNDS + int(self.free.sum())):
-            stepper = Newton(self.objective.space, point, self._aim, self.boldness)
+            stepper = Newton(self.objective.space, point, self._aim, boldness)
             run = ascend(self.objective, point, stepper, self.trail.steps_left, self.trail.record)
             finding = self._judge(run)
             if isinstance(finding, Maximum):
                 return finding
             if isinstance(finding, Refusal):
                 return Failure(run.best, finding)
-            point = finding.point
+            point, boldness = finding.point, 1.0
             if not self.trail.steps_left:
                 break
             self.trail.record(point)
@@ -78,23 +77,30 @@ class Search:
         if run.ending is Ending.ARRIVED and self._aim > PRECISION:
             self._aim = PRECISION  # a loose tol may stop too early for any proof
             return Resume(top)
+        if run.ending is Ending.ARRIVED and (nearer := polish(objective, top)):
+            return Resume(nearer)
         if run.ending is Ending.RAN_AWAY or not top.is_finite:
             return self._give_up(run)
-        path = self.trail.path
         if run.ending is Ending.OUT_OF_STEPS:
-            drift = flats.follow_drift(objective, top, path)
+            drift = flats.follow_drift(objective, top, self.trail.path)
             return drift if isinstance(drift, Refusal) else self._give_up(run)
 
-        finding = (
-            bounds.reach_bounds(objective, top)
-            or self._mend_derivatives(run)
-            or flats.follow_drift(objective, top, path)
-            or flats.follow_ridge(objective, top)
-            or self._explore(run)
-        )
+        finding = bounds.reach_bounds(objective, top) or self._diagnose(run)
         if isinstance(finding, Refusal) and self._held(top).any():
             return self._release(top) or finding
         return finding or self._give_up(run)
+
+    def _diagnose(self, run: Run) -> Maximum | Finding:
+        objective, top = self.objective, run.best
+        if found := in_noise(objective, top, self.trail.path[0].u):
+            return found
+        drift = flats.follow_drift(objective, top, self.trail.path)
+        if isinstance(drift, Refusal):
+            return drift
+        if mended := self._mend_derivatives(run):
+            return mended
+        flat = None if run.ending is Ending.ROUGH else drift or flats.follow_ridge(objective, top)
+        return flat or self._explore(run)
 
     def _mend_derivatives(self, run: Run) -> Finding:
         objective, top = self.objective, run.best
@@ -112,7 +118,7 @@ class Search:
         survey = kinks.Survey.of(objective, top)
         highest = survey.highest
         if idle := survey.having(lambda up, down: up is down is Trend.LEVEL):
-            if highest.trend is not Trend.RISES or run.ending is Ending.STUCK:
+            if highest.trend is not Trend.RISES or run.ending is not Ending.ARRIVED:
                 return Refusal(Cause.NO_EFFECT, idle)
         open_ended = survey.having(lambda up, down: Trend.LEVEL in (up, down))
         found = None if open_ended else kinks.settle(objective, survey)
@@ -122,14 +128,18 @@ class Search:
             return Resume(objective(highest.u, top.free))
         if open_ended:
             upwards = survey.having(lambda up, down: up is Trend.LEVEL)
-            return Refusal(Cause.LEVELS_OFF, open_ended, [1 if i in upwards else -1 for i in open_ended])
+            return Refusal(
+                Cause.LEVELS_OFF, open_ended, [1 if i in upwards else -1 for i in open_ended]
+            )
         return found
 
     def _check_bounds(self, maximum: Maximum, top: Point) -> Maximum | Refusal | Resume:
         held = self._held(top)
         if not held.any():
             return maximum._replace(on_bound=held)
-        return bounds.leave_bounds(self.objective, top, held, self.free) or maximum._replace(on_bound=held)
+        return bounds.leave_bounds(self.objective, top, held, self.free) or maximum._replace(
+            on_bound=held
+        )
 
     def _release(self, top: Point) -> Resume | None:
         """A parameter that was held too early can make others look flat."""
@@ -141,4 +151,4 @@ class Search:
 
     def _give_up(self, run: Run) -> Refusal:
         start = self.trail.path[0].u
-        return last_resort(self.objective, run, start, out_of_steps=not self.trail.steps_left)
+        return last_resort(self.objective.space, run, start, out_of_steps=not self.trail.steps_left)

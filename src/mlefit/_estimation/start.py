@@ -45,7 +45,9 @@ def _candidates(chart: Chart) -> Iterator[Floats]:
     for shrinkage in (0.1, 1e-3, 0.0):
         yield chart.origin * shrinkage
     for magnitude in _MAGNITUDES:
-        reach = np.where(chart.bounded, np.log1p(2 * magnitude), magnitude * np.maximum(abs(chart.origin), 1))
+        reach = np.where(
+            chart.bounded, np.log1p(2 * magnitude), magnitude * np.maximum(abs(chart.origin), 1)
+        )
         axes = np.eye(size)[rng.permutation(size)[:_AXES_TRIED]]
         draws = rng.uniform(-1.5, 1.5, (_DRAWS, size)) * (rng.random((_DRAWS, size)) < 0.7)
         for move in (chart.bounded, *axes, *-axes, *draws):

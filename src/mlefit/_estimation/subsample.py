@@ -14,6 +14,7 @@ from mlefit._estimation.history import Trail
 from mlefit._estimation.peak import Peak, as_peak, confirm
 from mlefit._likelihood.objective import Objective, Point
 from mlefit._runtime import Floats, Mask
+from mlefit._solver.trust_region import COLD
 
 _ROWS = 2**14
 _ROWS_PER_COORDINATE = 32
@@ -24,7 +25,10 @@ _TRUSTED_MISS = 0.1
 
 def subsample(objective: Objective, seed: int) -> Objective | None:
     """One random row from each stretch of the data, if the data is large enough to gain by it."""
-    n, size = objective.likelihood.rows or 0, max(_ROWS, _ROWS_PER_COORDINATE * objective.space.size)
+    n, size = (
+        objective.likelihood.rows or 0,
+        max(_ROWS, _ROWS_PER_COORDINATE * objective.space.size),
+    )
     if n < 3 * size:
         return None
     edges = np.arange(size + 1) * n // size
@@ -32,11 +36,15 @@ def subsample(objective: Objective, seed: int) -> Objective | None:
     return Objective(objective.likelihood.on_rows(rows), objective.method)
 
 
-def warm_start(objective: Objective, sample: Objective, start: Floats, free: Mask, max_steps: int) -> tuple[Point, bool]:
+def warm_start(
+    objective: Objective, sample: Objective, start: Floats, free: Mask, max_steps: int
+) -> tuple[Point, bool]:
     """A start on the whole data, and whether it is a regular maximum of the subsample."""
     first = sample(start, free)
     path = [first]
-    run = ascend(sample, first, Newton(sample.space, first, 1e-3), min(_STEPS, max_steps), path.append)
+    run = ascend(
+        sample, first, Newton(sample.space, first, 1e-3, COLD), min(_STEPS, max_steps), path.append
+    )
     objective.method = max(objective.method, sample.method)
     regular = confirm(sample, run.best, 2e-3) is not None
     if not regular:
@@ -50,7 +58,9 @@ def warm_start(objective: Objective, sample: Objective, start: Floats, free: Mas
     return point, regular
 
 
-def finish(objective: Objective, sample: Objective, point: Point, trail: Trail, tol: float) -> Peak | Point:
+def finish(
+    objective: Objective, sample: Objective, point: Point, trail: Trail, tol: float
+) -> Peak | Point:
     """The maximum if the corrected subsample proves reliable, and else the best point so far."""
     guess = _corrected_maximum(sample, point)
     for _ in range(min(_PASSES, trail.steps_left)):

@@ -1,4 +1,4 @@
-"""Signs of why a climb failed: wrong derivatives, a wall, a collapse, rounding or a lost sign."""
+"""Signs of why a climb failed: wrong derivatives, a wall, a runaway or a lost sign."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from mlefit._estimation.ascent import Ending, Run, maximise
 from mlefit._estimation.findings import Cause, Refusal
 from mlefit._estimation.peak import as_peak, generic_direction, noise
 from mlefit._likelihood.objective import Objective, Point
+from mlefit._parameters.space import Space
 from mlefit._runtime import Floats, Mask
-
-_FAR = np.log(1e8)
 
 
 def derivatives_are_wrong(objective: Objective, point: Point) -> bool:
@@ -19,11 +18,13 @@ def derivatives_are_wrong(objective: Objective, point: Point) -> bool:
     At a kink, or in noise, they do not agree with each other.
     """
     direction = generic_direction(len(point.gradient))
-    direction *= np.minimum(_conditional_errors(point), point.room(objective.space))
+    direction *= np.minimum(conditional_errors(point), point.room(objective.space))
     claimed = np.array([point.gradient @ direction, direction @ point.hessian @ direction])
 
     def differences(size: float) -> Floats:
-        up, down = (objective.value(point.moved(t * direction)) - point.value for t in (size, -size))
+        up, down = (
+            objective.value(point.moved(t * direction)) - point.value for t in (size, -size)
+        )
         return np.array([(up - down) / (2 * size), (up + down) / size**2])
 
     for size in (3e-2, 1e-3):
@@ -37,37 +38,34 @@ def derivatives_are_wrong(objective: Objective, point: Point) -> bool:
 
 def against_wall(objective: Objective, point: Point) -> list[int]:
     """The coordinates in which a tiny step uphill makes the value non-finite."""
-    steps = 1e-3 * np.sign(point.gradient) * np.minimum(1 / abs(point.gradient), _conditional_errors(point))
+    steps = (
+        1e-3
+        * np.sign(point.gradient)
+        * np.minimum(1 / abs(point.gradient), conditional_errors(point))
+    )
     steps = np.where(abs(steps) < point.room(objective.space), steps, 0.0)
     pairs = zip(np.flatnonzero(point.free), np.diag(steps), strict=True)
-    return [int(i) for i, step in pairs if step.any() and objective.value(point.moved(step)) == -np.inf]
+    return [
+        int(i) for i, step in pairs if step.any() and objective.value(point.moved(step)) == -np.inf
+    ]
 
 
-def last_resort(objective: Objective, run: Run, start: Floats, out_of_steps: bool) -> Refusal:
+def last_resort(space: Space, run: Run, start: Floats, out_of_steps: bool) -> Refusal:
     """Name the likeliest cause when no check has found one."""
-    top, chart = run.best, run.best.chart(objective.space)
-    coordinates, here, there = np.flatnonzero(top.free), top.u[top.free], start[top.free]
-    folds = np.where(chart.bounded, -chart.locate(there), np.log(abs(here) / np.where(there, abs(there), 1)))
-    signs = np.sign(here - there)
-    if run.ending is Ending.RAN_AWAY:
-        far = np.nan_to_num(abs(folds), posinf=0)
-        far = far >= far.max() / 2
-        return Refusal(Cause.DIVERGES, list(coordinates[far]), list(signs[far]))
-    if out_of_steps:
-        return Refusal(Cause.OUT_OF_STEPS, unsettled(top))
-    unresolved = _conditional_errors(top) < 1e3 * np.spacing(abs(here))
-    if not unresolved.any() and noise(objective, top) < 1e-5:
-        return Refusal(Cause.UNCONFIRMED, unsettled(top))
-    # A variance that collapses ends in rounding error, once residuals are all that is left of it.
-    collapsed = chart.bounded & (abs(folds) > _FAR) & (top.room(objective.space) < abs(here - there))
-    if collapsed.any():
-        return Refusal(Cause.DIVERGES, list(coordinates[collapsed]), list(signs[collapsed]))
-    return Refusal(Cause.ROUNDING, list(coordinates[unresolved]) or unsettled(top))
+    top, chart = run.best, run.best.chart(space)
+    if run.ending is not Ending.RAN_AWAY:
+        return Refusal(Cause.OUT_OF_STEPS if out_of_steps else Cause.UNCONFIRMED, unsettled(top))
+    here, there = top.u[top.free], start[top.free]
+    growth = np.log(abs(here) / np.where(there, abs(there), 1))
+    folds = np.nan_to_num(np.where(chart.bounded, chart.locate(there), growth), neginf=0)
+    signs = np.sign(here - there) * (chart.bounded | (growth > 0))
+    far = abs(folds) >= abs(folds).max() / 2
+    return Refusal(Cause.DIVERGES, list(np.flatnonzero(top.free)[far]), list(signs[far]))
 
 
 def unsettled(point: Point) -> list[int]:
     """The coordinates whose slopes are steepest for their standard errors."""
-    slopes = np.nan_to_num(abs(point.gradient) * _conditional_errors(point), nan=np.inf)
+    slopes = np.nan_to_num(abs(point.gradient) * conditional_errors(point), nan=np.inf)
     return list(np.flatnonzero(point.free)[slopes >= slopes.max(initial=0) / 10])
 
 
@@ -87,7 +85,7 @@ def looks_negated(objective: Objective, start: Floats, free: Mask) -> bool:
     return run.ending is Ending.ARRIVED and peak is not None and peak.distance < 1e-3
 
 
-def _conditional_errors(point: Point) -> Floats:
+def conditional_errors(point: Point) -> Floats:
     """Each coordinate's standard error with the others held, or a stand-in where it has none."""
     curvature = abs(point.hessian.diagonal())
     by_slope = np.where(point.gradient != 0, 1 / abs(point.gradient), 1.0)

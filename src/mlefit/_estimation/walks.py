@@ -58,7 +58,9 @@ def profile(objective: Objective, top: Point, coordinate: int, u: Floats) -> Poi
     return maximise(objective, objective(u, free), _PROFILE_STEPS).best
 
 
-def walk_axis(objective: Objective, top: Point, coordinate: int, sign: float, fall: float = CLEAR_FALL) -> Walk:
+def walk_axis(
+    objective: Objective, top: Point, coordinate: int, sign: float, fall: float = CLEAR_FALL
+) -> Walk:
     """Move one coordinate in growing strides, until the value rises, or falls by ``fall``."""
     alone = top._replace(free=np.arange(len(top.u)) == coordinate)
     chart = alone.chart(objective.space)
@@ -83,7 +85,4 @@ def walk_axis(objective: Objective, top: Point, coordinate: int, sign: float, fa
         there = at(distance)
     if highest is not top and compare(objective, top, highest) is Trend.RISES:
         return Walk(Trend.RISES, highest.u, highest.value)
-    trend = compare(objective, top, there)
-    if trend is Trend.FALLS and there.value > highest.value - fall:
-        trend = Trend.FALLS if bounded else Trend.LEVEL
-    return Walk(trend, there.u, there.value)
+    return Walk(compare(objective, top, there), there.u, there.value)

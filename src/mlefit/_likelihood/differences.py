@@ -63,6 +63,8 @@ class Differences:
 
     def _along(self, u: Floats, centre: float, step: Floats) -> tuple[float, float]:
         """The first and second derivatives along a step."""
-        down, near_down, near_up, up = (self._value(u + t * step) - centre for t in (-1, -0.5, 0.5, 1))
+        down, near_down, near_up, up = (
+            self._value(u + t * step) - centre for t in (-1, -0.5, 0.5, 1)
+        )
         slope = (8 * (near_up - near_down) - (up - down)) / 6
         return slope, (16 * (near_up + near_down) - (up + down)) / 3

@@ -94,15 +94,21 @@ class Block:
 
         def differentiate(direction: Array) -> Any:
             # Rows are independent, so one direction moves a predictor in every row at once.
-            moves = [jnp.broadcast_to(direction[s], e.shape) for s, e in zip(spans, etas, strict=True)]
+            moves = [
+                jnp.broadcast_to(direction[s], e.shape) for s, e in zip(spans, etas, strict=True)
+            ]
             return push(moves, direction[outputs:])[1]
 
         directions = jax.scipy.linalg.block_diag(jnp.eye(outputs), basis)
-        at_once = _NUMBERS_AT_ONCE // (self.program.width * (self.program.blocking.tile if self.program.n else 1))
+        at_once = _NUMBERS_AT_ONCE // (
+            self.program.width * (self.program.blocking.tile if self.program.n else 1)
+        )
         if at_once >= len(directions):
             eta_bends, direct_bend = jax.vmap(differentiate)(directions)
         else:
-            eta_bends, direct_bend = jax.lax.map(differentiate, directions, batch_size=max(at_once, 1))
+            eta_bends, direct_bend = jax.lax.map(
+                differentiate, directions, batch_size=max(at_once, 1)
+            )
 
         blocks: list[list[Array]] = []
         for i, (design, span) in enumerate(zip(designs, spans, strict=True)):
@@ -111,7 +117,9 @@ class Block:
             cross = cross.reshape(len(grams[0]), len(basis))
             blocks.append([*(row[i].T for row in blocks), *grams, cross])
         blocks.append([*(row[-1].T for row in blocks), direct_bend[outputs:] @ basis.T])
-        slopes = [(design.T @ slope).ravel() for design, slope in zip(designs, eta_slopes, strict=True)]
+        slopes = [
+            (design.T @ slope).ravel() for design, slope in zip(designs, eta_slopes, strict=True)
+        ]
         return value, jnp.concatenate([*slopes, direct_slope]), jnp.block(blocks)
 
     def prepare(self, rows: Rows) -> tuple[Values, list[Array]]:
@@ -119,7 +127,9 @@ class Block:
         program = self.program
         apply = program.apply(rows, guarded=False)
         values = program.graph.run(self.shared | rows.values, program.data_nodes, apply)
-        return values, [self._turn(values[p.design], p.design).astype(float) for p in program.predictors]
+        return values, [
+            self._turn(values[p.design], p.design).astype(float) for p in program.predictors
+        ]
 
     def predict(self, designs: Sequence[Array], inputs: Array) -> list[Array]:
         return [x @ beta for x, beta in zip(designs, self._unravel(inputs)[0], strict=True)]
@@ -127,7 +137,9 @@ class Block:
     def total(self, values: Values, rows: Rows, etas: Sequence[Array], direct: Array) -> Array:
         program, graph = self.program, self.program.graph
         spans = _spans([program.numbers(value) for value in program.direct])
-        given = {v: direct[s].reshape(graph.shape(v)) for v, s in zip(program.direct, spans, strict=True)}
+        given = {
+            v: direct[s].reshape(graph.shape(v)) for v, s in zip(program.direct, spans, strict=True)
+        }
         for predictor, eta in zip(program.predictors, etas, strict=True):
             output = predictor.node.outputs[0]
             given[output] = self._turn(eta, output) if len(graph.shape(output)) == 2 else eta[:, 0]
@@ -135,10 +147,14 @@ class Block:
         return program.total(graph.run(values | given, program.row_nodes, apply), rows)
 
     def _inputs_at(self, u: Array) -> Array:
-        return ravel_pytree(self._read(self.program.share(u, self.constants, self.guarded)))[0].astype(float)
+        return ravel_pytree(self._read(self.program.share(u, self.constants, self.guarded)))[
+            0
+        ].astype(float)
 
     def _read(self, shared: Values) -> tuple[list[Array], list[Array]]:
-        matrices = [jnp.moveaxis(shared[p.coefficients], p.contracted, 0) for p in self.program.predictors]
+        matrices = [
+            jnp.moveaxis(shared[p.coefficients], p.contracted, 0) for p in self.program.predictors
+        ]
         direct = [shared[value] for value in self.program.direct]
         return [m.reshape(len(m), -1) for m in matrices], [*direct, jnp.zeros(0)]
 

@@ -72,6 +72,7 @@ class Objective:
     def __init__(self, likelihood: Likelihood, method: Method = Method.AUTODIFF) -> None:
         self.likelihood, self.space, self.method = likelihood, likelihood.space, method
         self._differences = Differences(self.value, self.space.low, self.space.high)
+        self.has_rules = True
         self._highest = -np.inf
 
     def __call__(self, u: Floats, free: Mask, order: int = 2) -> Point:
@@ -101,7 +102,9 @@ class Objective:
 
     def _is_needed(self, value: float) -> bool:
         """Past guards, derivatives fail by overflow. That is a wall, unless it stops the start."""
-        return self._highest == -np.inf or (self.method is Method.AUTODIFF and value >= self._highest)
+        return self._highest == -np.inf or (
+            self.method is Method.AUTODIFF and value >= self._highest
+        )
 
     def _autodiff(self, u: Floats, order: int) -> tuple[float, Floats, Floats]:
         if self.method is Method.DIFFERENCES:
@@ -114,6 +117,6 @@ class Objective:
         except (NotImplementedError, TypeError, ValueError):  # how JAX reports a missing rule
             if order == 0:
                 raise
-            self.method = Method.DIFFERENCES
+            self.method, self.has_rules = Method.DIFFERENCES, False
             return self._autodiff(u, 0)
         return (value if np.isfinite(value) else -np.inf), gradient, hessian

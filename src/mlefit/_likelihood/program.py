@@ -72,7 +72,9 @@ class Program:
         }
         given = sorted([*trace.columns, *trace.captured], key=number.__getitem__)
         self.columns = [value for value in given if n in graph.shape(value)]
-        self.scalars = [v for v in given if not graph.shape(v) and graph.avals[v].dtype == "float64"]
+        self.scalars = [
+            v for v in given if not graph.shape(v) and graph.avals[v].dtype == "float64"
+        ]
         self.arrays = [value for value in given if value not in self.columns + self.scalars]
         layout = tuple((number[value], *place) for value, place in self.layout.items())
         self.key: Hashable = fingerprint(graph, n), layout, size, weighted, n is None
@@ -103,7 +105,12 @@ class Program:
         return self.graph.run(self.bind(u, constants), self._stages[0], self.apply(None, guarded))
 
     def sum_tiles(
-        self, work: Callable[[Rows], Sums], zero: Sums, n: Array, columns: Sequence[Array], count: Array
+        self,
+        work: Callable[[Rows], Sums],
+        zero: Sums,
+        n: Array,
+        columns: Sequence[Array],
+        count: Array,
     ) -> Sums:
         """Add ``work`` over the tiles that hold the first ``count`` rows of a block."""
         if self.n is None:

@@ -126,7 +126,11 @@ def _keeps_rows_apart(graph: Graph, node: Node, n: int) -> bool:
         case "dynamic_update_slice":
             return axes[0] == axes[1]
         case "pad":
-            return result is not None and axes[0] == result and not any(params["padding_config"][result])
+            return (
+                result is not None
+                and axes[0] == result
+                and not any(params["padding_config"][result])
+            )
         case "reshape":
             if axes[0] is None or result is None or params["dimensions"] is not None:
                 return False
@@ -154,7 +158,9 @@ def _indexes_within_rows(graph: Graph, node: Node, axes: list[int | None], n: in
         return bool(sizes[source] == n and source not in numbers.start_index_map)
     if source is None or indices is not None or axes[2] is None:
         return False
-    windows = [a for a in range(len(graph.shape(node.inputs[0]))) if a not in numbers.inserted_window_dims]
+    windows = [
+        a for a in range(len(graph.shape(node.inputs[0]))) if a not in numbers.inserted_window_dims
+    ]
     return (
         not numbers.operand_batching_dims
         and source not in numbers.scatter_dims_to_operand_dims

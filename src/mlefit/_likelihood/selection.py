@@ -70,7 +70,9 @@ def select_rows(
 
     kept = np.flatnonzero(~(absent | incomplete))
     if not kept.size:
-        raise InputError("The data is empty once rows that are missing or of weight 0 are left out.")
+        raise InputError(
+            "The data is empty once rows that are missing or of weight 0 are left out."
+        )
     if any(n in np.shape(array) for array in trace.captured.values()):
         raise InputError(
             f"Rows are left out, but the log-likelihood holds an array of length {n} in a closure. "

@@ -52,7 +52,9 @@ def indexing_nodes(graph: Graph, given: Sequence[int]) -> list[Node]:
     def at_risk(node: Node) -> bool:
         if node.name not in _INDEXING:
             inner = (x for bodies in node.inner.values() for body in bodies for x in body.walk())
-            return not node.params.get("branches_platforms") and any(x.name in _INDEXING for x in inner)
+            return not node.params.get("branches_platforms") and any(
+                x.name in _INDEXING for x in inner
+            )
         if node.params.get("mode") == jax.lax.GatherScatterMode.CLIP:
             return False
         return node.name.startswith("dynamic") or node.inputs[1] in supplied

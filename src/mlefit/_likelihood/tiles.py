@@ -42,7 +42,9 @@ class Tile:
             return self._with_custom_rule(node, args)
         if node.name in ("cond", "scan", "while"):
             bodies = {key: tuple(map(self._retrace, graphs)) for key, graphs in node.inner.items()}
-            return node.bind(*args, **{k: b if k == "branches" else b[0] for k, b in bodies.items()})
+            return node.bind(
+                *args, **{k: b if k == "branches" else b[0] for k, b in bodies.items()}
+            )
         return node.bind(*args, **resized(graph, node, n, self.size))
 
     def _call(self, graph: Graph, args: Sequence[Array]) -> list[Array]:

@@ -145,5 +145,7 @@ def _explain(error: Exception, space: Space, dataset: Dataset) -> InputError:
         if key in dataset.keys:
             return dataset.explain(key)
         columns = f" {dataset.explain(key)}" if dataset.keys else ""
-        return InputError(f"The log-likelihood looks up {key!r}. The parameters are {names}.{columns}")
+        return InputError(
+            f"The log-likelihood looks up {key!r}. The parameters are {names}.{columns}"
+        )
     return InputError(f"The log-likelihood raised {type(error).__name__}: {error}")

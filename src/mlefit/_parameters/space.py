@@ -133,14 +133,18 @@ class Space:
     @cached_property
     def repeats(self) -> Mask:
         """The entries that a table can leave out, such as the upper half of a covariance."""
-        return np.concatenate([leaf.constraint.repeats(leaf.start.shape).ravel() for leaf in self.leaves])
+        return np.concatenate(
+            [leaf.constraint.repeats(leaf.start.shape).ravel() for leaf in self.leaves]
+        )
 
     def encode(self, entries: Floats) -> Floats:
         """The coordinates of flat entries, moved just inside any bound that they are on."""
         u = np.empty(self.size)
         for leaf in self.leaves:
             if not leaf.held:
-                u[leaf.coordinates] = _encode(leaf.name, leaf.constraint, entries[leaf.entries].reshape(leaf.start.shape))
+                u[leaf.coordinates] = _encode(
+                    leaf.name, leaf.constraint, entries[leaf.entries].reshape(leaf.start.shape)
+                )
         margin = np.maximum(np.spacing(abs(u)), _JUST_INSIDE)
         return np.where(u == self.low, u + margin, np.where(u == self.high, u - margin, u))
 

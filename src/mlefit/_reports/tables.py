@@ -32,7 +32,11 @@ class Table:
     notes: Sequence[str] = ()
 
     def text(self) -> Report:
-        parts = ["\n".join(self.heading), self._body("plain"), "\n".join(fill(note, 80) for note in self.notes)]
+        parts = [
+            "\n".join(self.heading),
+            self._body("plain"),
+            "\n".join(fill(note, 80) for note in self.notes),
+        ]
         report = Report("\n\n".join(filter(None, parts)))
         report.table = self
         return report

@@ -39,7 +39,9 @@ class Verification:
         """
         with np.errstate(all="ignore"):
             by_loglik = np.nan_to_num(np.sqrt(2 * abs(self.loglik_gap)), nan=np.inf, posinf=np.inf)
-            errors = np.where(np.isnan(self.se), by_loglik, abs(self.estimate - self.exact) / self.se)
+            errors = np.where(
+                np.isnan(self.se), by_loglik, abs(self.estimate - self.exact) / self.se
+            )
         return np.where(np.isclose(self.estimate, self.exact, rtol=1e-15, atol=0), 0.0, errors)
 
     @property
@@ -58,7 +60,10 @@ class Verification:
         verdict = "agrees with" if self.ok else "does NOT agree with"
         heading = f"The optimiser ({self.status}) {verdict} the closed form"
         columns = zip(self.names, self.estimate, self.exact, self.error_in_se, strict=True)
-        rows = [[name, f"{ours:.10g}", f"{exact:.10g}", f"{error:.1e}"] for name, ours, exact, error in columns]
+        rows = [
+            [name, f"{ours:.10g}", f"{exact:.10g}", f"{error:.1e}"]
+            for name, ours, exact, error in columns
+        ]
         return Table([heading], ["", "optimiser", "closed form", "error in se"], rows)
 
     def __repr__(self) -> str:

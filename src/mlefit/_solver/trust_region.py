@@ -19,6 +19,8 @@ PATIENCE = 12
 """The number of idle steps at which to stop."""
 REACH = 4.0
 """A long step on a log scale. Longer ones can land on a plateau, or where rounding rules."""
+COLD, WARM = 0.1, 10.0
+"""The boldness that suits a guess, and one that suits a start near the maximum."""
 
 _NEGATIVE_CURVATURE = 1e-10  # relative to the largest; anything less may be rounding
 _SECULAR_STEPS = 6
@@ -48,7 +50,7 @@ def resolution(value: Array) -> Array:
 
 
 def trust_region_newton(
-    reach: Array = np.inf, boldness: float = 1.0
+    reach: Array = np.inf, boldness: float = COLD
 ) -> optax.GradientTransformationExtraArgs:
     """Minimise a function of a flat vector, given ``value`` and ``hessian`` in each update.
 
