@@ -57,6 +57,8 @@ def log_negative_binomial_tails(k: Array, mean: Array, size: Array) -> Tails:
 
 def log_student_tails(z: Array, df: Array) -> Tails:
     """The tails of Student's t. ``df`` may be infinite."""
+    overflows = z**2 == jnp.inf
+    z = jnp.where(overflows, jnp.sign(z), z)
     distance, negative = fold(z)
     shapes = 0.5, z**2 / 2, 2 / df
     central = _converges_below(*shapes)
@@ -64,7 +66,8 @@ def log_student_tails(z: Array, df: Array) -> Tails:
     # The mass within |z| stays a multiple of |z|, because its log has no derivative at 0.
     within = jnp.where(central, distance, 0.0) * jnp.exp(log_slope)
     beyond = log_slope + jnp.log(jnp.where(central, 1.0, distance))
-    return both_tails(jnp.where(central, jnp.log1p(-within), beyond) - LOG_TWO, negative)
+    tails = both_tails(jnp.where(central, jnp.log1p(-within), beyond) - LOG_TWO, negative)
+    return settle_tails(tails, none_below=overflows & negative, none_above=overflows & ~negative)
 
 
 def _tails(log_kernel: Array, a: Array, w: Array, u: Array) -> Tails:

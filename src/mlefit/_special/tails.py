@@ -92,7 +92,7 @@ def log_hazard_tails(log_hazard: Array) -> Tails:
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _mills(order: int, z: Array) -> Array:
     """A derivative of the Mills ratio M: from ``M' = z M - 1``, or far out from its series."""
-    previous = -1.0
+    previous: Array = -1.0
     direct = math.sqrt(math.pi / 2) * jax.lax.erfc(z / math.sqrt(2)) * jnp.exp(z**2 / 2)
     for n in range(order):
         previous, direct = direct, z * direct + max(n, 1) * previous
