@@ -1,7 +1,44 @@
 """Maximum-likelihood estimation on JAX: a checked maximum, or an error that names the cause."""
 
+from mlefit._api.comparison import compare, lr_test, table
+from mlefit._api.fit import fit
+from mlefit._api.fits import Fits
+from mlefit._api.many import fit_many
+from mlefit._api.result import Fit
 from mlefit._errors import FitError, InputError
-from mlefit._fit import fit
+from mlefit._families import (
+    GEV,
+    Bernoulli,
+    Beta,
+    BetaBinomial,
+    Binomial,
+    Categorical,
+    Dirichlet,
+    Exponential,
+    Family,
+    Gamma,
+    GeneralizedPareto,
+    Geometric,
+    Gumbel,
+    InverseGaussian,
+    Laplace,
+    Logistic,
+    LogLogistic,
+    LogNormal,
+    Mixture,
+    MultivariateNormal,
+    NegativeBinomial,
+    Normal,
+    Pareto,
+    Poisson,
+    StudentT,
+    Uniform,
+    Weibull,
+    ZeroInflated,
+    censored,
+)
+from mlefit._inference.covariance import newey_west
+from mlefit._models.simulation import simulate
 from mlefit._parameters.constraints import (
     correlation,
     covariance,
@@ -11,5 +48,57 @@ from mlefit._parameters.constraints import (
     positive,
     real,
     simplex,
+    up_to_infinity,
 )
-from mlefit._result import Fit
+
+__all__ = [
+    "GEV",
+    "Bernoulli",
+    "Beta",
+    "BetaBinomial",
+    "Binomial",
+    "Categorical",
+    "Dirichlet",
+    "Exponential",
+    "Family",
+    "Fit",
+    "FitError",
+    "Fits",
+    "Gamma",
+    "GeneralizedPareto",
+    "Geometric",
+    "Gumbel",
+    "InputError",
+    "InverseGaussian",
+    "Laplace",
+    "LogLogistic",
+    "LogNormal",
+    "Logistic",
+    "Mixture",
+    "MultivariateNormal",
+    "NegativeBinomial",
+    "Normal",
+    "Pareto",
+    "Poisson",
+    "StudentT",
+    "Uniform",
+    "Weibull",
+    "ZeroInflated",
+    "censored",
+    "compare",
+    "correlation",
+    "covariance",
+    "fit",
+    "fit_many",
+    "fixed",
+    "interval",
+    "lr_test",
+    "newey_west",
+    "ordered",
+    "positive",
+    "real",
+    "simplex",
+    "simulate",
+    "table",
+    "up_to_infinity",
+]

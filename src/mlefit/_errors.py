@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from importlib import import_module
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,11 @@ class FitError(RuntimeError):
         self.fit = fit
 
 
+def require_count(name: str, value: Any, least: int = 1) -> None:
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
 def listing(items: Sequence[object] | NDArray[Any], most: int = 6) -> str:
     """``a, b and c``, cut short so that a message stays readable."""
     words = [str(item) for item in items[:most]]
@@ -35,3 +42,14 @@ def name_rows(flagged: NDArray[np.bool_], positions: NDArray[np.intp] | None = N
     rows = np.flatnonzero(flagged.reshape(len(flagged), -1).any(axis=1))
     rows = rows if positions is None else positions[rows]
     return f"row{'s' * (len(rows) > 1)} {listing(rows)}"
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """An optional dependency, or an error that says how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module}. Run `pip install {module}`, or install mlefit with its extra: "
+            f'`pip install ".[{extra}]"` in a clone.'
+        ) from error

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
+Indices: TypeAlias = NDArray[np.intp]
 Array: TypeAlias = Any
 """A NumPy array on the host or a JAX array in a trace, for code that serves both."""
 
@@ -32,3 +33,10 @@ def float64() -> Iterator[None]:
         )
     with jax.enable_x64(True), np.errstate(all="ignore"):
         yield
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """A view that cannot be written to."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -14,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlefit._data.columns import Column
-from mlefit._runtime import Array, Floats, float64
+from mlefit._data.threads import cores, in_parallel
+from mlefit._runtime import Array, Floats
 
 Kernel: TypeAlias = Callable[[Sequence[Array], int], Array]
 """Takes the columns of one block and the number of real rows in it."""
@@ -35,7 +34,7 @@ class Blocks:
 
     def __init__(self, columns: Sequence[Column], length: int, blocking: Blocking) -> None:
         self.columns, self.length, self.blocking = columns, length, blocking
-        per_core = max(-(-length // _cores()), _WORTH_A_THREAD)
+        per_core = max(-(-length // cores()), _WORTH_A_THREAD)
         step = min(blocking.block, _round_up(per_core, blocking.tile))
         self._spans = [range(length)[start : start + step] for start in range(0, length, step)]
         self._scratch = threading.local()
@@ -45,18 +44,23 @@ class Blocks:
 
     def sum(self, kernel: Kernel) -> Floats:
         """Add the kernel's results in row order, so that thread timing cannot change the sum."""
+        results = self._results(kernel)
+        return np.asarray(sum(results, next(results)))
+
+    def each(self, kernel: Kernel) -> Iterator[Floats]:
+        """The results of a kernel that gives one line a row, without those of the padding."""
+        for span, result in zip(self._spans, self._results(kernel), strict=True):
+            yield np.asarray(result)[: len(span)]
+
+    def _results(self, kernel: Kernel) -> Iterator[Array]:
         resident = self._resident
         if resident and (len(resident) == 1 or not on_cpu()):
-            parts = [kernel(*block) for block in resident]
-            return np.asarray(sum(parts[1:], parts[0]))
+            return (kernel(*block) for block in resident)
 
         def work(index: int) -> Floats:
-            with float64():
-                return np.asarray(kernel(*(resident[index] if resident else self._load(index))))
+            return np.asarray(kernel(*(resident[index] if resident else self._load(index))))
 
-        # Leaving this loop, as Ctrl-C does, cancels the blocks that have not begun.
-        results = _pool().map(work, range(len(self._spans)))
-        return sum(results, next(results))
+        return in_parallel(work, range(len(self._spans)))
 
     def whole(self) -> list[Array]:
         """All rows as one block, for a function that must be traced in one piece."""
@@ -65,7 +69,7 @@ class Blocks:
     @cached_property
     def _resident(self) -> list[tuple[list[Array], int]]:
         """Blocks are copied once for an accelerator or if they are few, and else on each pass."""
-        if on_cpu() and len(self._spans) > _cores():
+        if on_cpu() and len(self._spans) > cores():
             return []
         return [(self._stage(span, self.blocking.block), len(span)) for span in self._spans]
 
@@ -98,6 +102,9 @@ class Whole:
     def sum(self, kernel: Kernel) -> Floats:
         return np.asarray(kernel(self._arrays, 0))
 
+    def each(self, kernel: Kernel) -> Iterator[Floats]:
+        yield self.sum(kernel)
+
     def whole(self) -> list[Array]:
         return self._arrays
 
@@ -115,14 +122,3 @@ def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     raw = np.empty(size + _ALIGNMENT, np.uint8)
     skip = -raw.ctypes.data % _ALIGNMENT
     return raw[skip : skip + size].view(dtype).reshape(shape)
-
-
-@cache
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    """XLA hardly threads small tiles, so each core runs blocks of its own."""
-    return ThreadPoolExecutor(_cores(), thread_name_prefix="mlefit")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from numpy.typing import NDArray
 from mlefit._errors import InputError, name_rows
 from mlefit._runtime import Mask
 
+_SMALL = 2**17
+_NOTHING = ("NoneType", "NAType", "NaTType")
 _WIDE: dict[str, np.dtype[Any]] = {
     "b": np.dtype(bool),
     "i": np.dtype(np.int64),
@@ -41,7 +44,9 @@ class Column:
 
     @cached_property
     def values(self) -> NDArray[Any]:
-        return self.read()
+        values = self.read()
+        # A copy costs little here, and keeps a fit true to its data if the user's array changes.
+        return values.copy(order="K") if values.size <= _SMALL else values
 
     def widened(self) -> NDArray[Any]:
         return self.values.astype(self.dtype, copy=False)
@@ -55,8 +60,8 @@ class Column:
         return np.isnan(values)
 
     def take(self, rows: NDArray[np.intp]) -> Column:
-        shape = (len(rows), *self.shape[1:])
-        return Column(self.name, shape, self.dtype, lambda: self.values[rows])
+        shape = (*rows.shape, *self.shape[1:])
+        return Column(self.name, shape, self.dtype, lambda: np.asarray(self.values[rows]))
 
     def as_float(self) -> Column:
         return Column(self.name, self.shape, _WIDE["f"], lambda: self.values)
@@ -97,6 +102,29 @@ def from_series(name: str, series: Any) -> Column:
     return from_array(name, _read(series))
 
 
+def from_labels(name: str, labels: Any) -> tuple[Column, NDArray[Any] | None]:
+    """A number for each label, NaN where it is missing, and the labels that the numbers index.
+
+    Labels that are plain numbers stand for themselves.
+    """
+    values = _read(labels) if is_series(labels) else np.asanyarray(labels)
+    if values.dtype.kind in _WIDE and not (is_series(labels) and labels.null_count()):
+        return from_array(name, values), None
+    items = values.tolist()
+    if values.ndim != 1:
+        raise InputError(f"{name} must be one label for each row, not of shape {values.shape}.")
+    distinct = [x for x in dict.fromkeys(items) if type(x).__name__ not in _NOTHING and x == x]
+    distinct.sort(key=lambda label: (type(label).__name__, label))
+    numbers = {label: float(i) for i, label in enumerate(distinct)}
+    codes = np.fromiter(map(numbers.get, items, repeat(np.nan)), float, len(items))
+    return from_array(name, codes), np.fromiter(distinct, object, len(distinct))
+
+
+def is_series(value: Any) -> bool:
+    """Whether this is a narwhals series."""
+    return hasattr(value, "to_native") and hasattr(value, "dtype")
+
+
 def _not_numbers(name: str, kind: str) -> NotNumbers:
     return NotNumbers(f"{name} holds {kind}, where the log-likelihood needs numbers. Encode it.")
 
@@ -115,7 +143,7 @@ def _from_objects(name: str, objects: NDArray[Any], absent: Any) -> tuple[NDArra
     present_kinds = set()
     for kind in set(kinds):
         where = np.array([k is kind for k in kinds]).reshape(objects.shape)
-        if kind.__name__ in ("NoneType", "NAType"):
+        if kind.__name__ in _NOTHING:
             absent |= where
         elif not issubclass(kind, numbers.Real | Decimal | np.bool_) and (where & ~absent).any():
             found = "text" if issubclass(kind, str | bytes) else f"{kind.__name__} values"

@@ -59,8 +59,7 @@ def dormant(space: Space, u: Floats, free: Mask) -> Mask:
     asleep = np.zeros(space.size, bool)
     for leaf in space.leaves:
         if not leaf.constraint.entrywise and not free[leaf.coordinates].all():
-            axes = np.eye(space.size)[:, leaf.coordinates]
-            asleep[leaf.coordinates] = ~leaf.push(snapped, axes).any(axis=0)
+            asleep[leaf.coordinates] = ~space.jacobian(snapped, leaf).any(axis=0)
     return asleep
 
 

@@ -22,7 +22,10 @@ class Estimate:
     message: str
     inside: Floats
     """The coordinates, with those that are on a bound just inside it, where they were evaluated."""
-    loglik: float
+    exact: Floats
+    """The coordinates, with those on their bounds."""
+    value: float
+    """The log-likelihood, with any prior."""
     smooth: Mask
     """The coordinates that ``factor`` covers. The others are held in it."""
     factor: Floats
@@ -31,20 +34,24 @@ class Estimate:
     sharp: Mask
 
     @classmethod
-    def of(cls, outcome: Maximum | Failure, space: Space) -> Estimate:
+    def of(cls, outcome: Maximum | Failure, space: Space, start: Floats, free: Mask) -> Estimate:
+        """``start`` has the exact values of the coordinates that were not ``free``."""
         point, nothing = outcome.point, np.zeros(space.size, bool)
+        exact = np.where(free, point.u, start)
         if isinstance(outcome, Failure):
             status, factor = outcome.refusal.cause.value[0], np.full((space.size, 1), np.nan)
             message = _explain(outcome.refusal, space)
-            return cls(status, message, point.u, point.value, ~nothing, factor, nothing, nothing)
+            return cls(status, message, point.u, exact, point.value, free, factor, nothing, nothing)
         factor = np.zeros((space.size, len(point.gradient)))
         factor[point.free] = outcome.peak.factor
+        exact = np.where(outcome.on_bound, nearest_bounds(space, exact), exact)
         status = "boundary" if outcome.on_bound.any() else "converged"
-        estimate = cls(status, "", point.u, point.value, point.free, factor, *outcome[1:])
+        estimate = cls(status, "", point.u, exact, point.value, point.free, factor, *outcome[1:])
         return replace(estimate, message=_describe(space, *estimate.without_error(space)))
 
-    def coordinates(self, space: Space) -> Floats:
-        return np.where(self.on_bound, nearest_bounds(space, self.inside), self.inside)
+    @property
+    def succeeded(self) -> bool:
+        return self.status in ("converged", "boundary")
 
     def without_error(self, space: Space) -> tuple[Mask, Mask]:
         """The entries that are on a bound, and those that are on a kink."""
@@ -62,19 +69,15 @@ def _pinned(space: Space, estimate: Estimate, coordinate: int) -> Mask:
     They are those that it fixes outright, such as a zero share. A tie or a singular matrix fixes
     none, and then they are the first entry that it moves and those that are tied to that one.
     """
-    values, moved = (
-        space.entries(estimate.coordinates(space)),
-        space.moved_by(estimate.inside, coordinate),
-    )
+    values, moved = space.entries(estimate.exact), space.moved_by(estimate.inside, coordinate)
     at_limit: Mask = moved & ((values == space.limits[0]) | (values == space.limits[1]))
     if at_limit.any():
         return at_limit
     slopes, first = space.push(estimate.inside, estimate.factor), moved.argmax()
-    leaf = next(leaf for leaf in space.leaves if first < leaf.entries.stop)
-    tied = np.zeros_like(moved)
-    tied[leaf.entries] = (
-        (values == values[first]) & np.isclose(slopes, slopes[first], atol=0).all(1)
-    )[leaf.entries]
+    own, tied = space.leaf_of(int(first)).entries, np.zeros_like(moved)
+    tied[own] = (values[own] == values[first]) & np.isclose(slopes[own], slopes[first], atol=0).all(
+        1
+    )
     return tied
 
 

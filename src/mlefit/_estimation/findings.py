@@ -83,6 +83,11 @@ class Cause(Enum):
         "tol, change its learning rate, or leave out optimizer= to use the default.",
     )
 
+    @property
+    def is_level(self) -> bool:
+        """Whether the search did reach the greatest height, although not at a single point."""
+        return self in (Cause.LEVELS_OFF, Cause.RIDGE, Cause.NO_EFFECT)
+
 
 class Refusal(NamedTuple):
     """A cause, the coordinates that it concerns and, for a runaway, where each one heads.

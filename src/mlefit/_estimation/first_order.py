@@ -105,9 +105,7 @@ class Optax:
             if data is None:
                 raise _SearchesLines
             moved = self._chart.point(self._flatten(params) - self._offset)
-            return (
-                -self._total(jnp.asarray(self.best.u).at[self.best.free].set(moved), *data) / rows
-            )
+            return -self._total(jnp.asarray(self.best.u).at[self.best.free].set(moved), data) / rows
 
         grad, params = self._nest(-gradient / rows), self._nest(z + self._offset)
         updates, state = self._optimizer.update(

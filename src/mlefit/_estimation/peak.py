@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mlefit._likelihood.objective import Objective, Point
-from mlefit._runtime import EPSILON, Floats
+from mlefit._parameters.space import Space
+from mlefit._runtime import EPSILON, Array, Floats
 
 _PROBES = (1e-2, 1e-3, 1e-1, 1e-4, 1e-5, 1e-6, 1e-7)  # in standard errors
 _MISMATCH = 1e-3
@@ -24,10 +25,23 @@ class Peak(NamedTuple):
     point: Point
     factor: Floats
 
+    @classmethod
+    def of(cls, point: Point) -> Peak:
+        """Without negative curvature, NumPy raises LinAlgError here and JAX gives NaN."""
+        xp = point.hessian.__array_namespace__()
+        scale = xp.sqrt(-point.hessian.diagonal())
+        lower = xp.linalg.cholesky(-point.hessian / scale / scale[:, None])
+        return cls(point, xp.linalg.inv(lower).T / scale[:, None])
+
     @property
-    def distance(self) -> float:
+    def distance(self) -> Array:
         """How many standard errors away the maximum is."""
-        return float(np.linalg.norm(self.point.gradient @ self.factor))
+        return ((self.point.gradient @ self.factor) ** 2).sum() ** 0.5
+
+    def is_inside(self, space: Space) -> bool:
+        """Whether the Newton step stays well clear of the bounds."""
+        step = (self.summit - self.point.u)[self.point.free]
+        return bool((abs(step) < self.point.room(space) / 4).all())
 
     @property
     def summit(self) -> Floats:
@@ -37,14 +51,12 @@ class Peak(NamedTuple):
 
 def as_peak(point: Point) -> Peak | None:
     """The point with its covariance factor, if it curves down in every direction."""
-    scale = np.sqrt(-point.hessian.diagonal())
-    if not (point.is_finite and (scale > 0).all()):
+    if not (point.is_finite and (point.hessian.diagonal() < 0).all()):
         return None
     try:
-        lower = np.linalg.cholesky(-point.hessian / scale / scale[:, None])
+        return Peak.of(point)
     except np.linalg.LinAlgError:
         return None
-    return Peak(point, np.linalg.inv(lower).T / scale[:, None])
 
 
 def confirm(objective: Objective, point: Point, within: float) -> Peak | None:
@@ -63,10 +75,7 @@ def confirm(objective: Objective, point: Point, within: float) -> Peak | None:
 def polish(objective: Objective, point: Point) -> Point | None:
     """A point much nearer the maximum, which a sharply curved valley may need for its proof."""
     peak = as_peak(point)
-    if (
-        peak is None
-        or not (abs(peak.summit - point.u)[point.free] < point.room(objective.space) / 4).all()
-    ):
+    if peak is None or not peak.is_inside(objective.space):
         return None
     nearer = as_peak(objective(peak.summit, point.free))
     return nearer.point if nearer and nearer.distance < peak.distance / 10 else None
@@ -88,23 +97,31 @@ def noise(objective: Objective, point: Point) -> float:
     return float(roughness + 4 * EPSILON * abs(point.value))
 
 
-def _holds(objective: Objective, peak: Peak, direction: Floats, size: float) -> bool:
-    """Whether the quadratic model holds ``size`` standard errors to both sides."""
-    point, factor = peak
-    here = point.u[point.free]
-    step = point.moved(size * factor @ direction)[point.free] - here
-    if abs(step @ point.hessian @ factor / size + direction).max() > 0.5:
-        return False  # float64 cannot resolve so small a step
-    up, down = (objective(point.moved(sign * step), point.free, 1) for sign in (1, -1))
-    if not (up.is_finite and down.is_finite):
-        return False
+def probe_mismatch(
+    peak: Peak, direction: Array, size: float, step: Array, up: Point, down: Point
+) -> tuple[Array, Array]:
+    """Judge the points a ``step`` to both sides, which is ``size`` standard errors, in NumPy or JAX.
+
+    Returns whether the gradients follow the Hessian, and by how much the values miss the gradients
+    beyond what is allowed.
+    """
+    (point, factor), xp = peak, step.__array_namespace__()
+    resolved = abs(step @ point.hessian @ factor / size + direction).max() <= 0.5
     bend = (up.gradient - down.gradient) / 2
     wrong_curvature = abs((bend - point.hessian @ step) @ factor).max() / size
     changing = abs((up.gradient + down.gradient - 2 * point.gradient) @ factor).max() / size
-    if max(wrong_curvature, changing * max(peak.distance / size, _MISMATCH)) > _MISMATCH:
-        return False
+    steady = changing * xp.maximum(peak.distance / size, _MISMATCH) <= _MISMATCH
     # Simpson's rule and its even twin say what the values must do if these are their gradients.
     odd = up.value - down.value - (up.gradient + 4 * point.gradient + down.gradient) @ step / 3
     even = up.value + down.value - 2 * point.value - bend @ step
-    excess = max(abs(odd) - _MISMATCH * size, abs(even) - _MISMATCH * size**2 * len(step))
-    return bool(excess <= 0 or excess <= 4 * noise(objective, point))
+    excess = xp.maximum(abs(odd) - _MISMATCH * size, abs(even) - _MISMATCH * size**2 * len(step))
+    return resolved & steady & (wrong_curvature <= _MISMATCH) & xp.isfinite(excess), excess
+
+
+def _holds(objective: Objective, peak: Peak, direction: Floats, size: float) -> bool:
+    """Whether the quadratic model holds ``size`` standard errors to both sides."""
+    point = peak.point
+    step = (point.moved(size * peak.factor @ direction) - point.u)[point.free]
+    up, down = (objective(point.moved(sign * step), point.free, 1) for sign in (1, -1))
+    holds, excess = probe_mismatch(peak, direction, size, step, up, down)
+    return bool(holds and (excess <= 0 or excess <= 4 * noise(objective, point)))

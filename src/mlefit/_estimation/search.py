@@ -64,7 +64,8 @@ class Search:
             point, boldness = finding.point, 1.0
             if not self.trail.steps_left:
                 break
-            self.trail.record(point)
+            if point is not run.best:
+                self.trail.record(point)
         return Failure(point, self._give_up(Run(point, run.ending)))
 
     def _judge(self, run: Run) -> Maximum | Refusal | Resume:
@@ -117,9 +118,9 @@ class Search:
             return Refusal(Cause.WALL, walled)
         survey = kinks.Survey.of(objective, top)
         highest = survey.highest
-        if idle := survey.having(lambda up, down: up is down is Trend.LEVEL):
-            if highest.trend is not Trend.RISES or run.ending is not Ending.ARRIVED:
-                return Refusal(Cause.NO_EFFECT, idle)
+        idle = survey.having(lambda up, down: up is down is Trend.LEVEL)
+        if idle and (highest.trend is not Trend.RISES or run.ending is not Ending.ARRIVED):
+            return Refusal(Cause.NO_EFFECT, idle)
         open_ended = survey.having(lambda up, down: Trend.LEVEL in (up, down))
         found = None if open_ended else kinks.settle(objective, survey)
         if isinstance(found, kinks.Kink):

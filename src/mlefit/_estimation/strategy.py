@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import optax
 
-from mlefit._errors import InputError
+from mlefit._errors import InputError, require_count
 from mlefit._estimation import subsample
 from mlefit._estimation.ascent import Ending, ascend
 from mlefit._estimation.findings import Cause, Refusal
@@ -38,15 +38,19 @@ class Options:
     tol: float | None = None
     max_steps: int | None = None
     seed: int = 0
+    starts: int = 1
     progress: bool | None = None
+    persevere: bool = True
+    """Whether a failure deserves a second search and a closer look, which extra starts do not."""
 
     def __post_init__(self) -> None:
         if not (self.tol is None or (isinstance(self.tol, Real) and 0 < self.tol < np.inf)):
             raise InputError(f"tol must be a positive number of standard errors, not {self.tol!r}.")
-        for name in ("max_steps", "seed"):
-            value = getattr(self, name)
-            if not (value is None or (isinstance(value, Integral) and int(value) >= 0)):
-                raise InputError(f"{name} must be a whole number, 0 or more, not {value!r}.")
+        require_count("max_steps", self.max_steps or 0, least=0)
+        require_count("seed", self.seed, least=0)
+        require_count("starts", self.starts)
+        if self.progress not in (None, True, False):
+            raise InputError(f"progress must be True, False or None, not {self.progress!r}.")
 
 
 def find_maximum(
@@ -61,7 +65,11 @@ def find_maximum(
             outcome = _by_default(objective, start, free, options, trail)
         else:
             outcome = _by_optimizer(objective, start, free, options, trail)
-    if isinstance(outcome, Failure) and outcome.refusal.cause.value[0] in ("unbounded", "stalled"):
+    if (
+        options.persevere
+        and isinstance(outcome, Failure)
+        and outcome.refusal.cause.value[0] in ("unbounded", "stalled")
+    ):
         sample = subsample.subsample(objective, options.seed) or objective
         if outcome.refusal.cause is not Cause.OPTIMIZER_STOPPED and looks_negated(
             sample, start, free
@@ -95,7 +103,7 @@ def _by_default(
         outcome = search.run(_feasible(objective, start, free), COLD)
     else:
         outcome = search.run(point, WARM)
-    if isinstance(outcome, Failure) and options.max_steps is None:
+    if isinstance(outcome, Failure) and options.persevere and options.max_steps is None:
         outcome = _second_opinion(objective, start, free, options, trail, outcome)
     if isinstance(outcome, Failure):
         return outcome

@@ -112,7 +112,7 @@ class Distribution(Declaration):
 
     def just_below(self, x: Array) -> Array:
         """A point whose lower tail is ``P(X < x)``."""
-        return jnp.ceil(x) - 1 if self.discrete else x
+        return numpy_for(x).ceil(x) - 1 if self.discrete else x
 
     def require_univariate(self, purpose: str) -> None:
         """Refuse a purpose that has no meaning for vectors."""

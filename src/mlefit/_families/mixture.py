@@ -16,9 +16,12 @@ from mlefit._families.samples import Sample
 from mlefit._families.tracing import numpy_for
 from mlefit._families.trials import Categorical
 from mlefit._parameters.constraints import simplex
-from mlefit._runtime import Array, Floats, Mask
+from mlefit._parameters.layout import Layout
+from mlefit._runtime import Array, Floats, Indices, Mask
 from mlefit._special.elementary import log_weighted_sum
 from mlefit._special.tails import Tails, mix_tails
+
+_FEW_ROWS, _NARROW = 5, 30  # a component this many times narrower, on so few rows, is a spike
 
 
 class Mixture(Family):
@@ -30,6 +33,7 @@ class Mixture(Family):
 
     domains = {"weights": simplex}
     ranks = {"weights": 1}
+    has_many_maxima = True
 
     def __init__(self, *families: Family, weights: Any = None, components: Any = None) -> None:
         if len(families) < 2 or not all(isinstance(family, Family) for family in families):
@@ -153,6 +157,44 @@ class Mixture(Family):
             for place, k in zip(places, ranked, strict=True):
                 order[place] = k
         return order
+
+    def parameters(self) -> Params:
+        return super().parameters() | {"components": [f.parameters() for f in self.families]}
+
+    def released(self) -> Self:
+        mixture = super().released()
+        mixture.families = [family.released() for family in self.families]
+        return mixture
+
+    def reordering(self, layout: Layout, params: Params) -> Indices | None:
+        order = self.order(params)
+        if order == sorted(order):
+            return None
+        moved = {
+            "weights": layout["weights"][order],
+            "components": [layout["components"][k] for k in order],
+        }
+        sources, places = (
+            np.concatenate(list(map(np.ravel, jax.tree.leaves(tree)))) for tree in (moved, layout)
+        )
+        return np.asarray(sources[places.argsort()])
+
+    def collapse(self, params: Params, nobs: float | None) -> str:
+        counts = (nobs or np.inf) * np.asarray(self.at(params).held["weights"])
+        if self.discrete or counts.ndim > 1 or counts.min() >= _FEW_ROWS:
+            return ""
+        fitted = self.at(params).families
+        peaks = np.array(
+            [np.mean(f.logpdf(f.mean() if f.multivariate else f.quantile(0.5))) for f in fitted]
+        )
+        spikes = (counts < _FEW_ROWS) & (peaks > peaks[counts.argmax()] + np.log(_NARROW))
+        spikes &= [bool(family.free) for family in self.families]
+        if not spikes.any():
+            return ""
+        return (
+            f"There is no proper maximum: components[{spikes.argmax()}] has collapsed onto about "
+            f"{counts[spikes.argmax()]:.0f} rows. Use fewer components, or hold its spread."
+        )
 
     def _weights(self) -> list[Array]:
         return [self.held["weights"][..., k] for k in range(len(self.families))]

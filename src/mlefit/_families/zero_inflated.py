@@ -109,6 +109,18 @@ class ZeroInflated(Family):
             super().away_from(start, points), points[self._ordinary(points)]
         )
 
+    @property
+    def is_bounded_by_data(self) -> bool:
+        return self.family.is_bounded_by_data
+
+    def parameters(self) -> Params:
+        return self.family.parameters() | super().parameters()
+
+    def released(self) -> Self:
+        inflated = super().released()
+        inflated.family = self.family.released()
+        return inflated
+
     def _ordinary(self, points: Floats) -> Mask:
         rows: Mask = points != 0
         if not rows.any():

@@ -1,126 +1,211 @@
-"""The user's function joined with its data: a sum of kernels over blocks."""
+"""A checked model: the user's function, data, weights and prior as a sum of terms."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mlefit._data.blocks import Blocks, Whole
-from mlefit._data.columns import Column, from_array
+from mlefit._data.columns import Column
 from mlefit._data.dataset import Dataset
-from mlefit._errors import name_rows
-from mlefit._likelihood import slips
-from mlefit._likelihood.kernels import compiled, derivatives
-from mlefit._likelihood.program import Program
-from mlefit._likelihood.rows import independent_rows, row_axis
-from mlefit._likelihood.selection import Missing, select_rows
-from mlefit._likelihood.tiles import RowsNotProven
-from mlefit._likelihood.tracing import LogLikelihood, trace
+from mlefit._errors import InputError, name_rows
+from mlefit._likelihood import groups, slips
+from mlefit._likelihood.kernels import derivatives
+from mlefit._likelihood.mixing import changes_the_model, mixes_rows
+from mlefit._likelihood.scores import scores
+from mlefit._likelihood.selection import Sampling, Selection, Units, select_rows
+from mlefit._likelihood.term import Term
+from mlefit._likelihood.tracing import LogLikelihood, Trace, takes_mask, trace, trace_total
 from mlefit._parameters.space import Space
-from mlefit._runtime import Array, Floats, Mask
+from mlefit._runtime import Array, Floats, Indices, Mask
 
 _SMALL_WORK = 2**19  # numbers; below it, a Hessian costs less than compiling a lighter kernel
 
 
 class Likelihood:
-    """A checked model. Independent rows run in blocks; anything else runs on the whole data."""
+    """Ordinarily there is one term. Groups have one for each padded length."""
 
     def __init__(
         self,
         loglik: LogLikelihood,
         space: Space,
-        data: Any,
-        freq_weights: Any = None,
-        missing: Missing = "raise",
+        dataset: Dataset,
+        sampling: Sampling | None = None,
+        prior: LogLikelihood | None = None,
+        check_indices: bool = True,
     ) -> None:
-        self.space = space
-        self.trace, self._weights, self._positions, self.dropped = select_rows(
-            partial(trace, loglik, space), space, Dataset.of(data), freq_weights, missing
-        )
-        self._scale = 1.0
-        slips.refuse_square_result(self.trace)
-        graph, n = self.trace.graph, self.trace.length
-        self._plan(n if n and independent_rows(graph, n, self.trace.parameters) else None)
-        has_indices = slips.indexing_nodes(graph, [*self.trace.columns, *self.trace.captured])
-        if has_indices and self.sum(slips.count_bad_indices, space.start):
-            raise slips.explain_bad_index(self.trace, space.start, self._positions)
+        self.space, self._tracer = space, partial(trace, loglik, space)
+        sampling = sampling or Sampling()
+        dataset.refuse_empty()
+        if sampling.missing == "keep":
+            dataset = dataset.with_missing_as_nan()
+        self.is_grouped = sampling.group is not None
+        if self.is_grouped:
+            self._by_groups(loglik, dataset, sampling)
+        else:
+            self._by_rows(dataset, sampling)
+        self.prior = None if prior is None else Term(trace_total(prior, space, "prior"), space.size)
+        for term in self.all_terms if check_indices else ():
+            term.refuse_slips(space.start, self.selection.positions)
+
+    @property
+    def all_terms(self) -> list[Term]:
+        return self.terms if self.prior is None else [*self.terms, self.prior]
 
     @property
     def nobs(self) -> float | None:
         """How many values the function returns, counting weights. None for a total."""
-        if self._weights is not None:
-            return float(self._weights.values.sum(dtype=np.float64))
-        shapes = map(self.trace.graph.shape, self.trace.graph.outputs)
-        return sum(shape[0] for shape in shapes if shape) or None
+        if self.units.freq_weights is not None:
+            total = float(self.units.freq_weights.sum())
+            return int(total) if total.is_integer() else total
+        return sum(term.trace.values_returned for term in self.terms) or None
 
     @property
     def rows(self) -> int | None:
-        """How many rows there are to choose from, if they are independent."""
-        return self._source.length if isinstance(self._source, Blocks) else None
+        """How many independent rows a subsample can choose from."""
+        return self.terms[0].rows if len(self.terms) == 1 else None
 
-    @property
+    @cached_property
     def is_small(self) -> bool:
-        program = self._program
-        work = (self.rows or 1) * max(program.width * program.directions, program.size**2 // 16)
-        return work <= _SMALL_WORK
+        return sum(term.work for term in self.terms) <= _SMALL_WORK
 
-    def sum(self, kernel: Callable[..., Array], u: Floats, *options: Any) -> Floats:
-        """Add ``kernel(program, *options, u, constants, columns, count)`` over the blocks."""
-        try:
-            on_block = partial(compiled(kernel, self._program, *options), u, self._constants)
-            return self._scale * self._source.sum(on_block)
-        except RowsNotProven:
-            compiled.cache_clear()
-            self._plan(None)
-            return self.sum(kernel, u, *options)
+    def require_units(self, purpose: str) -> None:
+        """Refuse what needs one value per observation, if the function gives a total."""
+        _require_rows(self.terms[0].trace, purpose)
+
+    def require_exchangeable(self, purpose: str) -> None:
+        """Refuse what repeats or leaves out units, if they depend on each other."""
+        self.require_units(purpose)
+        dataset, traced = self.selection.dataset, self.terms[0].trace
+        if not self.is_grouped and mixes_rows(self._tracer, self.space, dataset, traced, True):
+            raise changes_the_model(purpose)
 
     def derivatives(self, u: Floats, order: int, guarded: bool) -> tuple[float, Floats, Floats]:
-        """The value, gradient and Hessian. Those above ``order`` are empty."""
-        flat, size = self.sum(derivatives, u, order, guarded), len(u)
+        """The value, gradient and Hessian, with the prior. Those above ``order`` are empty."""
+        first, *others = (term.sum(derivatives, u, order, guarded) for term in self.all_terms)
+        flat, size = sum(others, first), len(u)
         hessian = flat[1 + size :].reshape((size * (order == 2),) * 2)
         return float(flat[0]), flat[1 : 1 + size], (hessian + hessian.T) / 2
 
-    def as_function(self, guarded: bool) -> tuple[Callable[..., Array], Any]:
-        """``f(u, *arguments)``, the total as one traceable function, and those arguments."""
-        arguments = self._constants, self._source.whole()
-        kernel = partial(derivatives, self._program, 0, guarded, count=self.rows or 1)
-        return (lambda u, *arguments: kernel(u, *arguments)[0]), arguments
+    def scores(self, u: Floats, directions: Floats, how: str) -> Iterator[tuple[Indices, Floats]]:
+        """Each unit's unweighted slopes along the columns of ``directions``, a block at a time."""
+        for term in self.terms:
+            yield from term.each(scores, (u, directions), how)
 
-    def on_rows(self, rows: NDArray[np.intp]) -> Likelihood:
+    def as_function(self, guarded: bool) -> tuple[Callable[..., Array], Any]:
+        """``f(u, arguments)``, the total as one traceable function, and those arguments."""
+        functions, arguments = zip(*(t.as_function(guarded) for t in self.all_terms), strict=True)
+        return (
+            lambda u, given: sum(f(u, *a) for f, a in zip(functions, given, strict=True))
+        ), arguments
+
+    def on_rows(self, rows: Indices) -> Likelihood:
         """An estimate of this likelihood from some of its independent rows."""
-        assert isinstance(self._source, Blocks)
-        part = copy(self)
-        part._source = self._source.take(rows)
-        part._scale = self._source.length / len(rows)
-        return part
+        return self._with([self.terms[0].on_rows(rows)])
+
+    def reweighted(self, units: Units) -> Likelihood:
+        weights = units.weights()
+        assert weights is not None
+        changed = self._with([term.reweighted(weights) for term in self.terms])
+        changed.units = units
+        return changed
+
+    def log_prior(self, points: Floats) -> Floats:
+        """The prior at each line of coordinates."""
+        if self.prior is None:
+            return np.zeros(len(points))
+        return np.array([self.prior.sum(derivatives, u, 0, False)[0] for u in points])
 
     def rows_not_finite(self, u: Floats) -> Mask:
-        flags: Mask = slips.rows_not_finite(self.trace, u)
-        return flags
+        flags = np.zeros(0, bool)
+        for term in self.terms:
+            own = slips.rows_not_finite(term.trace, u)
+            if term.units is None:
+                return own
+            flags = (
+                flags if flags.size else np.zeros(self.selection.options["group"].max() + 1, bool)
+            )
+            flags[term.units] = own
+        return flags[self.selection.options["group"]]
 
     def name_rows(self, flags: Mask) -> str:
-        return name_rows(flags, self._positions)
+        return name_rows(flags, self.selection.positions)
 
-    def _plan(self, n: int | None) -> None:
-        trace, weights = self.trace, [] if self._weights is None else [self._weights]
-        self._program = program = Program(trace, n, self.space.size, bool(weights))
-        shared = {v: c.widened() for v, c in trace.columns.items() if v not in program.columns}
-        self._constants = program.pack(shared | trace.captured)
-        self._scale = 1.0
-        self._source: Blocks | Whole
-        if n is None:
-            self._source = Whole(weights)
-        else:
-            columns = [self._rows_first(value, n) for value in program.columns]
-            self._source = Blocks(columns + weights, n, program.blocking)
+    def _with(self, terms: list[Term]) -> Likelihood:
+        changed = copy(self)
+        changed.terms = terms
+        vars(changed).pop("is_small", None)
+        return changed
 
-    def _rows_first(self, value: int, n: int) -> Column:
-        graph, column = self.trace.graph, self.trace.columns.get(value)
-        array = np.asarray(self.trace.captured[value]) if column is None else column.values
-        moved = from_array("", np.moveaxis(array, row_axis(graph, value, n) or 0, 0))
-        return Column("", moved.shape, graph.avals[value].dtype, moved.read)
+    def _by_rows(self, dataset: Dataset, sampling: Sampling) -> None:
+        traced = self._tracer(dataset)
+        n = traced.length
+        if n == 0:
+            raise InputError("The data is empty: the log-likelihood has no rows.")
+        slips.refuse_square_result(traced)
+        for name in sampling.given:
+            _require_rows(traced, name)
+            if name != "cluster" and mixes_rows(self._tracer, self.space, dataset, traced, False):
+                raise changes_the_model(name)
+        if sampling.missing == "drop" and mixes_rows(
+            self._tracer, self.space, dataset, traced, True
+        ):
+            raise changes_the_model("missing='drop'")
+        options = sampling.read(dataset)
+        self.selection = select_rows(dataset, traced.columns.values(), options, n, sampling.missing)
+        if self.selection.positions is not None:
+            if any(n in np.shape(array) for array in traced.captured.values()):
+                raise InputError(
+                    f"Rows are left out, but the log-likelihood holds an array of length {n} in a "
+                    "closure. Pass that array in the data."
+                )
+            traced = self._tracer(self.selection.dataset)
+        self.units = Units(**self.selection.options)
+        self.columns: list[Column] = list(traced.columns.values())
+        self.terms = [Term(traced, self.space.size, self.units.weights())]
+
+    def _by_groups(self, loglik: LogLikelihood, dataset: Dataset, sampling: Sampling) -> None:
+        options = sampling.read(dataset)
+        labels = options["group"].values
+        n = len(labels)
+        if not any(column.shape[:1] == (n,) for column in dataset.columns):
+            raise InputError(f"group has {n} labels, but no column of the data has {n} rows.")
+        # One group shows which columns are read.
+        example = self._tracer(dataset.take(np.flatnonzero(labels == np.nanmax(labels)), n))
+        slips.refuse_square_result(example)
+        read = {column.name for column in example.columns.values()}
+        used = [column for column in dataset.columns if column.name in read]
+        if sampling.missing == "drop" and (
+            takes_mask(loglik) or not groups.padded_total(loglik, self.space, dataset, n)
+        ):
+            raise changes_the_model("missing='drop'")
+        self.selection: Selection = select_rows(dataset, used, options, n, sampling.missing)
+        dataset, by_row = self.selection.dataset, dict(self.selection.options)
+        members = by_row.pop("group")
+        self.units = Units(**{name: _per_group(name, v, members) for name, v in by_row.items()})
+        self.columns = [column for column in dataset.columns if column.name in read]
+        weights = self.units.weights()
+        self.terms = [
+            Term(traced, self.space.size, None if weights is None else weights[units], units)
+            for traced, units in groups.group_traces(loglik, self.space, dataset, members)
+        ]
+
+
+def _require_rows(traced: Trace, purpose: str) -> None:
+    if not traced.is_per_row:
+        raise InputError(
+            f"{purpose} needs one log-likelihood value per observation, not a scalar total or a "
+            "tuple. Return the rows' values without summing them."
+        )
+
+
+def _per_group(name: str, values: Array, members: Indices) -> Array:
+    own = np.empty(members.max() + 1, values.dtype)
+    own[members[::-1]] = values[::-1]
+    if (differs := own[members] != values).any():
+        rule = "clusters must nest groups" if name == "cluster" else "a group has one weight"
+        raise InputError(f"{name} changes within a group, in {name_rows(differs)}: {rule}.")
+    return own

@@ -43,6 +43,7 @@ class Rows(NamedTuple):
     values: Values
     weights: Array
     share: Array
+    first: Array = 0
 
 
 class Predictor(NamedTuple):
@@ -70,7 +71,7 @@ class Program:
             for value, leaf in trace.parameters.items()
             if value in number
         }
-        given = sorted([*trace.columns, *trace.captured], key=number.__getitem__)
+        self.given = given = sorted([*trace.columns, *trace.captured], key=number.__getitem__)
         self.columns = [value for value in given if n in graph.shape(value)]
         self.scalars = [
             v for v in given if not graph.shape(v) and graph.avals[v].dtype == "float64"
@@ -113,11 +114,27 @@ class Program:
         count: Array,
     ) -> Sums:
         """Add ``work`` over the tiles that hold the first ``count`` rows of a block."""
-        if self.n is None:
-            return work(Rows({}, columns[0] if self.weighted else None, 1.0))
-        size, axes = self.blocking.tile, [row_axis(self.graph, v, self.n) for v in self.columns]
 
-        def add(index: Array, sums: Sums) -> Sums:
+        def add(sums: Sums, rows: Rows) -> Sums:
+            added: Sums = jax.tree.map(jnp.add, sums, work(rows))
+            return added
+
+        return self.fold_tiles(add, zero, n, columns, count)
+
+    def fold_tiles(
+        self,
+        step: Callable[[Sums, Rows], Sums],
+        state: Sums,
+        n: Array,
+        columns: Sequence[Array],
+        count: Array,
+    ) -> Sums:
+        if self.n is None:
+            return step(state, Rows({}, columns[0] if self.weighted else None, 1.0))
+        axes = [row_axis(self.graph, value, self.n) for value in self.columns]
+        size = min([self.blocking.tile, *(len(column) for column in columns)])
+
+        def on_tile(index: Array, state: Sums) -> Sums:
             first = index * size
             parts = [jax.lax.dynamic_slice_in_dim(column, first, size) for column in columns]
             weights = jnp.where(first + jnp.arange(size) < count, 1.0, 0.0)
@@ -125,12 +142,12 @@ class Program:
                 weights *= parts.pop()
             data = zip(self.columns, parts, axes, strict=True)
             values = {value: jnp.moveaxis(part, 0, axis) for value, part, axis in data}
-            rows = Rows(values, weights, jnp.minimum(count - first, size) / n)
-            added: Sums = jax.tree.map(jnp.add, sums, work(rows))
-            return added
+            return step(state, Rows(values, weights, jnp.minimum(count - first, size) / n, first))
 
-        total: Sums = jax.lax.fori_loop(0, -(-count // size), add, zero)
-        return total
+        if columns and len(columns[0]) == size:
+            return on_tile(0, state)
+        folded: Sums = jax.lax.fori_loop(0, -(-count // size), on_tile, state)
+        return folded
 
     def apply(self, rows: Rows | None, guarded: bool) -> Apply:
         """The way to run a node on a tile.
@@ -140,7 +157,7 @@ class Program:
         """
         apply: Apply = Node.bind
         if rows is not None and self.n is not None:
-            apply = Tile(self.graph, self.n, self.blocking.tile, rows.weights / rows.share)
+            apply = Tile(self.graph, self.n, len(rows.weights), rows.weights / rows.share)
         return Guarded(self.graph, self.varying, apply) if guarded else apply
 
     def total(self, values: Values, rows: Rows) -> Array:
@@ -224,7 +241,9 @@ class Program:
         for side in (0, 1):
             design, coefficients = node.inputs[side], node.inputs[1 - side]
             data, other = self.graph.shape(design), self.graph.shape(coefficients)
-            is_design = len(data) == 2 and self.n in data and design not in self.varying
+            is_design = (
+                len(data) == 2 and self.n in data and 0 not in data and design not in self.varying
+            )
             is_shared = len(other) <= 2 and self.n not in other and coefficients in self.varying
             if is_design and is_shared and len(contracted[0]) == 1 and not batch[0]:
                 return Predictor(node, design, coefficients, contracted[1 - side][0])

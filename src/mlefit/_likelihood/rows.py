@@ -22,6 +22,7 @@ ELEMENTWISE = frozenset(
     round rsqrt select_n sign sin sinh sqrt square stop_gradient sub tan tanh xor zeta""".split()  # noqa: SIM905
 )
 _REARRANGE = frozenset({"broadcast_in_dim", "squeeze", "transpose"})
+_EXTREMES = frozenset({"reduce_and", "reduce_max", "reduce_min", "reduce_or"})
 _ALONG_AXES = {
     **dict.fromkeys(["reduce_sum", "reduce_prod", "reduce_max", "reduce_min"], "axes"),
     **dict.fromkeys(["reduce_and", "reduce_or", "argmax", "argmin"], "axes"),
@@ -54,6 +55,12 @@ def sums_rows(graph: Graph, node: Node, n: int) -> bool:
     return False
 
 
+def has_one_test(node: Node) -> bool:
+    """Whether this is a while loop that stops for all rows at once."""
+    tests = node.inner.get("cond_jaxpr", [])
+    return node.name == "while" and not tests[0].shape(tests[0].outputs[0])
+
+
 def independent_rows(graph: Graph, n: int, parameters: Iterable[int] = ()) -> bool:
     """Whether the graph's total is a sum over rows, plus terms that read no row."""
     if n < 2 or any(n in graph.shape(value) for value in (*parameters, *graph.constants)):
@@ -78,6 +85,25 @@ def independent_rows(graph: Graph, n: int, parameters: Iterable[int] = ()) -> bo
 def row_by_row(graph: Graph, n: int) -> bool:
     """Whether the graph keeps rows apart throughout, without even a sum over them."""
     return independent_rows(graph, n) and not any(sums_rows(graph, x, n) for x in graph.nodes)
+
+
+def ignores_padding(graph: Graph, n: int) -> bool:
+    """Whether copies of the first row, added at the end, change nothing but sums over rows.
+
+    Rows may meet in sums, which can then be masked, and in extremes, which copies leave alone.
+    """
+    if any(graph.shape(value).count(n) > 1 for value in graph.used()):
+        return False
+
+    def harmless(node: Node) -> bool:
+        if sums_rows(graph, node, n) or node.name in _EXTREMES or _keeps_rows_apart(graph, node, n):
+            return True
+        if node.name == "slice":
+            return bool(node.params["limit_indices"][row_axis(graph, node.inputs[0], n)] <= 1)
+        bodies = [body for graphs in node.inner.values() for body in graphs]
+        return has_one_test(node) and all(ignores_padding(body, n) for body in bodies)
+
+    return all(harmless(node) for node in graph.nodes if touches_rows(graph, node, n))
 
 
 def resized(graph: Graph, node: Node, n: int, rows: int | None) -> dict[str, Any]:

@@ -1,60 +1,99 @@
-"""Decide which rows take part: missing values, weights, and the functions that allow them."""
+"""Decide which rows take part, and with which weights and labels."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-import jax
 import numpy as np
-from numpy.typing import NDArray
 
 from mlefit._data.columns import Column
 from mlefit._data.dataset import Dataset
 from mlefit._errors import InputError, name_rows
-from mlefit._likelihood.fingerprint import fingerprint
-from mlefit._likelihood.rows import independent_rows
-from mlefit._likelihood.tracing import Trace
-from mlefit._parameters.chart import Chart
-from mlefit._parameters.space import Space
-from mlefit._runtime import Floats, Mask
+from mlefit._runtime import Floats, Indices, Mask
 
 Missing: TypeAlias = Literal["raise", "drop", "keep"]
-Tracer: TypeAlias = Callable[[Dataset], Trace]
 
-_UNUSUAL_LENGTH = 1013
+
+@dataclass(frozen=True)
+class Sampling:
+    """How the rows were sampled, as the user gave it: arrays or column names. See ``ml.fit``."""
+
+    freq_weights: Any = None
+    sampling_weights: Any = None
+    cluster: Any = None
+    group: Any = None
+    missing: Missing = "raise"
+
+    def __post_init__(self) -> None:
+        if self.missing not in ("raise", "drop", "keep"):
+            raise InputError(f"missing must be 'raise', 'drop' or 'keep', not {self.missing!r}.")
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: v for name, v in vars(self).items() if v is not None and name != "missing"}
+
+    def read(self, dataset: Dataset) -> dict[str, Column]:
+        """Each option that is given as a column of numbers."""
+        columns = {}
+        for name, values in self.given.items():
+            if name.endswith("weights"):
+                columns[name] = weights = dataset.beside(name, values).as_float()
+                unusable = (weights.values < 0) | np.isinf(weights.values)
+                if unusable.any():
+                    raise InputError(f"{name} is negative or infinite in {name_rows(unusable)}.")
+            else:
+                columns[name] = dataset.labels(name, values)
+        return columns
+
+
+class Units(NamedTuple):
+    """What is known about each independent unit: a row or, with ``group=``, a group."""
+
+    freq_weights: Floats | None = None
+    sampling_weights: Floats | None = None
+    cluster: Indices | None = None
+
+    def weights(self) -> Floats | None:
+        """Each unit's weight. Sampling weights average 1, so that no tolerance feels their scale."""
+        if self.sampling_weights is None:
+            return self.freq_weights
+        relative: Floats = self.sampling_weights / self.weight_scale
+        return relative if self.freq_weights is None else relative * self.freq_weights
+
+    @property
+    def weight_scale(self) -> float:
+        if self.sampling_weights is None:
+            return 1.0
+        return float(np.average(self.sampling_weights, weights=self.freq_weights))
 
 
 class Selection(NamedTuple):
-    """The function traced on the rows that remain, and those rows' positions in the user's data."""
+    """The rows that remain."""
 
-    trace: Trace
-    weights: Column | None
-    positions: NDArray[np.intp] | None
+    dataset: Dataset
+    options: dict[str, Any]
+    """The weights, and labels numbered from 0."""
+    positions: Indices | None
+    """Where the rows are in the user's data, if any were left out."""
     dropped: int
 
 
 def select_rows(
-    tracer: Tracer, space: Space, dataset: Dataset, freq_weights: Any, missing: Missing
+    dataset: Dataset,
+    used: Iterable[Column],
+    options: dict[str, Column],
+    n: int | None,
+    missing: Missing,
 ) -> Selection:
-    if missing not in ("raise", "drop", "keep"):
-        raise InputError(f"missing must be 'raise', 'drop' or 'keep', not {missing!r}.")
-    for column in dataset.columns:
-        if len(dataset.columns) == 1 or all(0 in other.shape for other in dataset.columns):
-            _refuse_empty(column)
-    trace = tracer(dataset)
-    n = trace.length
-    if n == 0:
-        raise InputError("The data is empty: the log-likelihood has no rows.")
-    weights = None if freq_weights is None else _weights(dataset, freq_weights, trace)
-    if weights is not None:
-        _refuse_mixed_rows("freq_weights", tracer, space, dataset, trace, counts_rows=False)
-    if missing == "drop":
-        _refuse_mixed_rows("missing='drop'", tracer, space, dataset, trace, counts_rows=True)
-
-    absent = np.False_ if weights is None else weights.values == 0
-    incomplete: Any = np.False_
-    for column in [*trace.columns.values()] * (missing != "keep") + [weights] * bool(weights):
+    """Leave out rows of weight 0, and deal with missing values in the columns that are used."""
+    for name, column in options.items():
+        if column.shape != (n,):
+            raise InputError(f"{name} has shape {column.shape}, but there are {n} rows.")
+    weights = [column.values == 0 for name, column in options.items() if name.endswith("weights")]
+    absent, incomplete = np.any(weights, axis=0), np.False_
+    for column in [*(used if missing != "keep" else []), *options.values()]:
         flags = _missing_rows(column, absent, n)
         if flags is not None and (missing != "drop" or len(flags) != n):
             raise InputError(
@@ -62,29 +101,20 @@ def select_rows(
                 + (", or pass missing='drop'." if missing == "raise" else ".")
             )
         incomplete = incomplete if flags is None else incomplete | flags
-    if missing == "keep":
-        dataset = dataset.with_missing_as_nan()
-        trace = tracer(dataset)
-    if n is None or not np.any(absent | incomplete):
-        return Selection(trace, weights, None, 0)
 
-    kept = np.flatnonzero(~(absent | incomplete))
-    if not kept.size:
-        raise InputError(
-            "The data is empty once rows that are missing or of weight 0 are left out."
-        )
-    if any(n in np.shape(array) for array in trace.captured.values()):
-        raise InputError(
-            f"Rows are left out, but the log-likelihood holds an array of length {n} in a closure. "
-            "Pass that array in the data."
-        )
-    taken = tracer(dataset.take(kept, n))
-    return Selection(taken, weights and weights.take(kept), kept, int(np.sum(incomplete)))
-
-
-def _refuse_empty(column: Column) -> None:
-    if 0 in column.shape:
-        raise InputError(f"{column.name} is empty: there is nothing to fit.")
+    kept = None
+    if n is not None and np.any(absent | incomplete):
+        kept = np.flatnonzero(~(absent | incomplete))
+        if not kept.size:
+            raise InputError("The data is empty without its rows that are missing or of weight 0.")
+        dataset, options = dataset.take(kept, n), {k: c.take(kept) for k, c in options.items()}
+    arrays = {
+        name: c.widened()
+        if name.endswith("weights")
+        else np.unique(c.values, return_inverse=True)[1]
+        for name, c in options.items()
+    }
+    return Selection(dataset, arrays, kept, int(np.sum(incomplete)))
 
 
 def _missing_rows(column: Column, absent: Any, n: int | None) -> Mask | None:
@@ -94,72 +124,3 @@ def _missing_rows(column: Column, absent: Any, n: int | None) -> Mask | None:
     flags: Mask = np.atleast_1d(entries).reshape(max(column.shape[:1], default=1), -1).any(axis=1)
     flags = flags & ~absent if len(flags) == n else flags
     return flags if flags.any() else None
-
-
-def _weights(dataset: Dataset, given: Any, trace: Trace) -> Column:
-    if not trace.is_per_row:
-        raise InputError(
-            "freq_weights need one log-likelihood value per observation, not a total or a tuple. "
-            "Return the rows' values without summing them."
-        )
-    weights = dataset.beside("freq_weights", given).as_float()
-    n = trace.graph.shape(trace.graph.outputs[0])[0]
-    if weights.shape != (n,):
-        raise InputError(
-            f"freq_weights has shape {weights.shape}, but the log-likelihood has {n} rows."
-        )
-    unusable = (weights.values < 0) | np.isinf(weights.values)
-    if unusable.any():
-        raise InputError(f"freq_weights is negative or infinite in {name_rows(unusable)}.")
-    return weights
-
-
-def _refuse_mixed_rows(
-    option: str, tracer: Tracer, space: Space, dataset: Dataset, trace: Trace, counts_rows: bool
-) -> None:
-    """``counts_rows`` says whether the function may use the number of rows."""
-    n = trace.length
-    try:
-        separate = n is not None and _separate(tracer, space, dataset, trace, n, counts_rows)
-    except InputError:  # it works at this length only, as with an array in a closure
-        separate = n is not None and independent_rows(trace.graph, n, trace.parameters)
-    if not separate:
-        raise InputError(
-            f"{option} would change this model: the log-likelihood of a row depends on other rows "
-            "or on how many there are, as with a lag, x.mean() or len(x). Compute such terms "
-            "before fitting and pass them in the data."
-        )
-
-
-def _separate(
-    tracer: Tracer, space: Space, dataset: Dataset, trace: Trace, n: int, counts_rows: bool
-) -> bool:
-    if not any(column.shape[:1] == (n,) for column in trace.columns.values()):
-        return False
-    rng = np.random.default_rng(0)
-    rows = rng.integers(n, size=_UNUSUAL_LENGTH + (n == _UNUSUAL_LENGTH))
-    # At another length, no axis has the length of the data by coincidence.
-    other = tracer(dataset.take(rows, n))
-    if independent_rows(other.graph, len(rows), other.parameters):
-        longer = tracer(dataset.take(np.tile(rows, 2), n))
-        return counts_rows or _same_function(other, len(rows), longer, 2 * len(rows))
-    if not (trace.is_per_row and other.length == len(rows)):
-        return False
-    # There is no proof, so see whether the values follow shuffled rows. Starts of 0 hide lags.
-    chart = Chart(space.start, space.low, space.high)
-    u = chart.point(chart.origin + 1e-3 * rng.uniform(0.5, 1, space.size))
-    expected, found = _row_values(trace, u)[rows], _row_values(other, u)
-    usable = np.isfinite(expected) & np.isfinite(found)
-    return bool(usable.any() and np.allclose(expected[usable], found[usable], 1e-11, 1e-13))
-
-
-def _same_function(first: Trace, n: int, second: Trace, m: int) -> bool:
-    pairs = zip(first.captured.values(), second.captured.values(), strict=True)
-    same_graph = fingerprint(first.graph, n) == fingerprint(second.graph, m)
-    return same_graph and all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
-
-
-def _row_values(trace: Trace, u: Floats) -> Floats:
-    graph = trace.graph
-    evaluate = jax.jit(lambda given: graph.run(given, graph.nodes)[graph.outputs[0]])
-    return np.asarray(evaluate(trace.at(u)))

@@ -55,8 +55,6 @@ def indexing_nodes(graph: Graph, given: Sequence[int]) -> list[Node]:
             return not node.params.get("branches_platforms") and any(
                 x.name in _INDEXING for x in inner
             )
-        if node.params.get("mode") == jax.lax.GatherScatterMode.CLIP:
-            return False
         return node.name.startswith("dynamic") or node.inputs[1] in supplied
 
     return list(filter(at_risk, graph.nodes))
@@ -67,7 +65,7 @@ def count_bad_indices(
 ) -> Array:
     """A kernel whose result is positive if any index in the block is out of range."""
     graph = program.graph
-    suspects = indexing_nodes(graph, program.columns + program.scalars + program.arrays)
+    suspects = indexing_nodes(graph, program.given)
     given = program.bind(u, constants)
 
     def work(rows: Rows) -> Array:
@@ -93,7 +91,8 @@ def explain_bad_index(trace: Trace, u: Floats, positions: Any) -> InputError:
     return InputError(
         f"The index {index} is out of range for an axis of length {size}"
         + (f", in {listing(where)}" if where else "")
-        + ". Indices count from 0, and JAX would use the nearest entry without a word."
+        + ". Indices count from 0, and JAX would use the nearest entry without a word. If "
+        "that is what you mean, apply jnp.clip to the index."
     )
 
 

@@ -14,7 +14,14 @@ import jax
 import jax.numpy as jnp
 
 from mlefit._likelihood.graph import Graph, Node
-from mlefit._likelihood.rows import resized, row_axis, row_by_row, sums_rows, touches_rows
+from mlefit._likelihood.rows import (
+    has_one_test,
+    resized,
+    row_axis,
+    row_by_row,
+    sums_rows,
+    touches_rows,
+)
 from mlefit._runtime import Array
 
 
@@ -40,6 +47,8 @@ class Tile:
             return node.bind(weigh(args[0], self.weights, axis), *args[1:])
         if node.name == "custom_jvp_call":
             return self._with_custom_rule(node, args)
+        if has_one_test(node):
+            return self._loop(node, args)
         if node.name in ("cond", "scan", "while"):
             bodies = {key: tuple(map(self._retrace, graphs)) for key, graphs in node.inner.items()}
             return node.bind(
@@ -49,6 +58,17 @@ class Tile:
 
     def _call(self, graph: Graph, args: Sequence[Array]) -> list[Array]:
         return graph.call(args, replace(self, graph=graph))
+
+    def _loop(self, node: Node, args: Sequence[Array]) -> Sequence[Array]:
+        """Written anew, and not only retraced, since sums in its body read the weights."""
+        (test,), (body,) = node.inner["cond_jaxpr"], node.inner["body_jaxpr"]
+        first = node.params["cond_nconsts"]
+        second = first + node.params["body_nconsts"]
+        return jax.lax.while_loop(
+            lambda state: self._call(test, [*args[:first], *state])[0],
+            lambda state: self._call(body, [*args[first:second], *state]),
+            list(args[second:]),
+        )
 
     def _retrace(self, body: Graph) -> Any:
         inputs = [_like(body.avals[value], {self.n: self.size}) for value in body.inputs]
@@ -84,7 +104,9 @@ class Tile:
 
 def weigh(values: Array, weights: Array, axis: int | None) -> Array:
     others = [other for other in range(values.ndim) if other != axis]
-    return values * jnp.expand_dims(weights, others).astype(jnp.result_type(values, float))
+    return values * jnp.expand_dims(weights, others).astype(
+        values.dtype if weights.dtype == bool else float
+    )
 
 
 def _like(aval: Any, lengths: dict[int, int]) -> jax.ShapeDtypeStruct:

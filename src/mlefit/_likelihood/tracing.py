@@ -70,6 +70,10 @@ class Trace:
     def is_per_row(self) -> bool:
         return not self.is_tuple and bool(self.graph.shape(self.graph.outputs[0]))
 
+    @property
+    def values_returned(self) -> int:
+        return sum(shape[0] for shape in map(self.graph.shape, self.graph.outputs) if shape)
+
     def at(self, u: Array) -> Values:
         """Every input, whole."""
         columns = {value: column.widened() for value, column in self.columns.items()}
@@ -97,12 +101,51 @@ def trace(loglik: LogLikelihood, space: Space, dataset: Dataset) -> Trace:
     return traced
 
 
+def trace_total(function: Callable[[Any], Any], space: Space, role: str) -> Trace:
+    """Trace the sum of a function of the parameters alone, such as a prior."""
+    if not callable(function):
+        raise InputError(f"The {role} must be a function of the parameters.")
+    try:
+        return trace(
+            lambda p: sum(map(jnp.sum, jax.tree.leaves(call(function, p)))), space, Dataset()
+        )
+    except InputError as error:
+        raise InputError(str(error).replace("log-likelihood", role)) from error.__cause__
+
+
+def call(loglik: LogLikelihood, p: Any, data: Any = None, mask: Array = None) -> Any:
+    """The function's result as float64 arrays. Values for rows that are only padding become 0."""
+    if takes_mask(loglik):
+        result = loglik(p, data, mask)
+    else:
+        result = loglik(p) if data is None and _arguments(loglik) == 1 else loglik(p, data)
+
+    def real(term: Array) -> Array:
+        if not takes_mask(loglik) or term.shape[:1] != mask.shape:
+            return term
+        return jnp.where(jnp.expand_dims(mask, range(1, term.ndim)), term, 0.0)
+
+    if isinstance(result, tuple):
+        return tuple(real(_as_term(term)) for term in result)
+    return real(_as_term(result))
+
+
+def takes_mask(loglik: LogLikelihood) -> bool:
+    """Whether there is a third argument that is called ``mask`` or has no default."""
+    third = list(inspect.signature(loglik).parameters.values())[2:3]
+    return _arguments(loglik) == 3 or any(argument.name == "mask" for argument in third)
+
+
+def _arguments(function: Callable[..., Any]) -> int:
+    arguments = inspect.signature(function).parameters.values()
+    return sum(a.default is a.empty and a.kind <= a.POSITIONAL_OR_KEYWORD for a in arguments)
+
+
 def _trace(loglik: LogLikelihood, space: Space, dataset: Dataset) -> Trace:
     def function(leaves: Sequence[Array], arrays: Sequence[Array]) -> Any:
-        p, data = space.nest(leaves), dataset.build(arrays)
-        alone = data is None and len(inspect.signature(loglik).parameters) == 1
-        result = loglik(p) if alone else loglik(p, data)
-        return tuple(map(_as_term, result)) if isinstance(result, tuple) else _as_term(result)
+        rows = max((len(array) for array in arrays if array.ndim), default=0)
+        mask = jnp.ones(rows, bool) if takes_mask(loglik) else None
+        return call(loglik, space.nest(leaves), dataset.build(arrays), mask)
 
     leaves = [jax.ShapeDtypeStruct(leaf.start.shape, np.float64) for leaf in space.leaves]
     arrays = [jax.ShapeDtypeStruct(column.shape, column.dtype) for column in dataset.columns]
@@ -142,9 +185,9 @@ def _explain(error: Exception, space: Space, dataset: Dataset) -> InputError:
             return InputError(f"The log-likelihood {advice}")
     if isinstance(error, KeyError) and error.args:
         key, names = error.args[0], [leaf.name for leaf in space.leaves]
-        if key in dataset.keys:
+        if key in dataset.unreadable:
             return dataset.explain(key)
-        columns = f" {dataset.explain(key)}" if dataset.keys else ""
+        columns = f" {dataset.explain(key)}" if dataset.sources else ""
         return InputError(
             f"The log-likelihood looks up {key!r}. The parameters are {names}.{columns}"
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -12,13 +12,13 @@ import numpy as np
 
 from mlefit._errors import InputError
 from mlefit._parameters.constraints import Constraint, Fixed, real
-from mlefit._runtime import Array, Floats, Mask
+from mlefit._parameters.layout import Layout, map_leaves
+from mlefit._runtime import Array, Floats, Indices, Mask
 
 MAX_PARAMETERS = 10_000
 """Standard errors need a dense matrix, which takes 800 MB at this size."""
 
 _OFF_THE_BOUND = 0.01
-_JUST_INSIDE = 1e-30
 _IMAGINARY_STEP = 1e-150
 
 
@@ -37,24 +37,11 @@ class Leaf:
         return isinstance(self.constraint, Fixed)
 
     def value(self, u: Array) -> Array:
+        """The value at coordinates ``u``, which may have leading axes."""
+        shape = u.shape[:-1] + self.start.shape
         if self.held:
-            return self.start
-        return self.constraint.decode(u[self.coordinates], self.start.shape)
-
-    def push(self, u: Floats, moves: Floats) -> Floats:
-        """How the entries change with each column of coordinate ``moves``."""
-        own, moves = u[self.coordinates], moves[self.coordinates]
-        if not own.size:
-            return np.zeros((self.start.size, moves.shape[1]))
-
-        def slope(direction: Floats) -> Floats:
-            # A complex step is exact to rounding, and needs no compilation.
-            value = self.constraint.decode(own + 1j * _IMAGINARY_STEP * direction, self.start.shape)
-            return np.asarray(value.imag.ravel() / _IMAGINARY_STEP)
-
-        if self.constraint.entrywise:
-            return slope(np.ones(own.size))[:, None] * moves
-        return np.column_stack([slope(axis) for axis in np.eye(own.size)]) @ moves
+            return np.broadcast_to(self.start, shape)
+        return self.constraint.decode(u[..., self.coordinates], shape)
 
     def labels(self) -> list[str]:
         shape, names = self.start.shape, self.constraint.names
@@ -81,11 +68,11 @@ class Space:
     """
 
     def __init__(self, params: Mapping[str, Any]) -> None:
-        if not isinstance(params, Mapping) or not params:
-            raise InputError("params must be a dict of start values, such as {'mu': 0.0}.")
         self.leaves: list[Leaf] = []
         self._boxes: list[Floats] = []
-        self._layout = _map_leaves(self._add, params)
+        self.layout: Layout = map_leaves(self._add, params) if isinstance(params, Mapping) else {}
+        if not self.leaves:
+            raise InputError("params must be a dict of start values, such as {'mu': 0.0}.")
         start, self.low, self.high = np.hstack(self._boxes)
         self.size = len(start)
         self.start = _step_inside(start, self.low, self.high)
@@ -94,21 +81,34 @@ class Space:
     def nest(self, values: Sequence[Any]) -> dict[str, Any]:
         """One value per leaf, arranged like the user's dict."""
         remaining = iter(values)
-        nested: dict[str, Any] = _map_leaves(lambda *_: next(remaining), self._layout)
+        nested: dict[str, Any] = map_leaves(
+            lambda *_: next(remaining), self.layout, like=self.layout
+        )
         return nested
 
-    def unflatten(self, entries: Floats) -> dict[str, Any]:
-        """Entries along the first axis, as the user's dict. Further axes come last."""
-        shapes = [leaf.start.shape + entries.shape[1:] for leaf in self.leaves]
-        parts = [entries[leaf.entries] for leaf in self.leaves]
-        return self.nest([a.reshape(shape)[()] for a, shape in zip(parts, shapes, strict=True)])
+    def leaf_of(self, entry: int) -> Leaf:
+        return next(leaf for leaf in self.leaves if entry < leaf.entries.stop)
 
     def entries(self, u: Floats) -> Floats:
-        return np.concatenate([leaf.value(u).ravel() for leaf in self.leaves])
+        """The entries at coordinates ``u``, along the last axis."""
+        flat = (leaf.value(u).reshape(*u.shape[:-1], leaf.start.size) for leaf in self.leaves)
+        return np.concatenate(list(flat), axis=-1)
+
+    def slopes(self, u: Floats, moves: Floats) -> Floats:
+        """How the entries change with moves of the coordinates, along the last axis.
+
+        A complex step is exact to rounding, and needs no compilation.
+        """
+        return self.entries(u + 1j * _IMAGINARY_STEP * moves).imag / _IMAGINARY_STEP
 
     def push(self, u: Floats, moves: Floats) -> Floats:
         """How the entries change with each column of coordinate ``moves``."""
-        return np.vstack([leaf.push(u, moves) for leaf in self.leaves])
+        return self.slopes(u, moves.T).T
+
+    def jacobian(self, u: Floats, leaf: Leaf) -> Floats:
+        """The slopes of one leaf's entries in its own coordinates."""
+        span = leaf.coordinates
+        return self.push(u, np.eye(self.size, span.stop - span.start, -span.start))[leaf.entries]
 
     def moved_by(self, u: Floats, coordinate: int) -> Mask:
         """The entries that change with one coordinate."""
@@ -126,45 +126,13 @@ class Space:
         return np.hstack([np.reshape(pair, (2, -1)) for pair in ends])
 
     @cached_property
-    def held(self) -> Mask:
-        """The entries that the user holds."""
-        return np.concatenate([np.full(leaf.start.size, leaf.held) for leaf in self.leaves])
-
-    @cached_property
     def repeats(self) -> Mask:
         """The entries that a table can leave out, such as the upper half of a covariance."""
         return np.concatenate(
             [leaf.constraint.repeats(leaf.start.shape).ravel() for leaf in self.leaves]
         )
 
-    def encode(self, entries: Floats) -> Floats:
-        """The coordinates of flat entries, moved just inside any bound that they are on."""
-        u = np.empty(self.size)
-        for leaf in self.leaves:
-            if not leaf.held:
-                u[leaf.coordinates] = _encode(
-                    leaf.name, leaf.constraint, entries[leaf.entries].reshape(leaf.start.shape)
-                )
-        margin = np.maximum(np.spacing(abs(u)), _JUST_INSIDE)
-        return np.where(u == self.low, u + margin, np.where(u == self.high, u - margin, u))
-
-    def pair(self, values: Mapping[str, Any]) -> Iterator[tuple[int, float]]:
-        """Match values, given by nested name or by flat label, with the entries' positions."""
-        by_name = {leaf.name: leaf for leaf in self.leaves}
-        given: dict[str, Any] = {}
-        _map_leaves(given.__setitem__, values)
-        for name, value in given.items():
-            if name in by_name:
-                shape, first = by_name[name].start.shape, by_name[name].entries.start
-            elif name in self.labels:
-                shape, first = (), self.labels.index(name)
-            else:
-                raise InputError(f"There is no parameter {name!r}. There are: {list(by_name)}.")
-            if np.shape(value) not in (shape, ()):
-                raise InputError(f"{name!r} has shape {shape}, not {np.shape(value)}.")
-            yield from enumerate(np.full(shape, value, float).ravel().tolist(), first)
-
-    def _add(self, name: str, spec: Any) -> Leaf:
+    def _add(self, name: str, spec: Any) -> Indices:
         constraint = spec if isinstance(spec, Constraint) else real(spec)
         start = _numbers(name, constraint)
         used = self.leaves[-1].coordinates.stop if self.leaves else 0
@@ -180,24 +148,7 @@ class Space:
         spans = slice(used, used + box.shape[1]), slice(listed, listed + start.size)
         self.leaves.append(Leaf(name, constraint, start, *spans))
         self._boxes.append(box)
-        return self.leaves[-1]
-
-
-def _map_leaves(visit: Callable[[str, Any], Any], tree: Any, name: str = "") -> Any:
-    """Apply ``visit(name, leaf)`` in the user's order, which JAX's own trees do not keep."""
-    if isinstance(tree, Mapping):
-        prefix = f"{name}." if name else ""
-        return {key: _map_leaves(visit, item, f"{prefix}{key}") for key, item in tree.items()}
-    if isinstance(tree, list | tuple) and any(map(_holds_parameters, tree)):
-        return [_map_leaves(visit, item, f"{name}[{i}]") for i, item in enumerate(tree)]
-    return visit(name, tree)
-
-
-def _holds_parameters(item: Any) -> bool:
-    """Tell a list of parameters from a list of numbers, which is one array."""
-    if isinstance(item, list | tuple):
-        return any(map(_holds_parameters, item))
-    return isinstance(item, Mapping | Constraint | Leaf)
+        return np.arange(listed, listed + start.size).reshape(start.shape)
 
 
 def _numbers(name: str, constraint: Constraint) -> Floats:

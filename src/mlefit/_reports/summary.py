@@ -4,45 +4,53 @@ from __future__ import annotations
 
 import numpy as np
 
-from mlefit._estimation.record import Record
+from mlefit._inference.record import Record
+from mlefit._reports.export import columns
 from mlefit._reports.tables import Table, to_precision
 
+_OUTCOMES = {"converged": "converged in", "boundary": "converged on a boundary in"}
 
-def summarise(record: Record, level: float) -> Table:
-    estimate, (on_bound, kinked) = record.estimate, record.irregular
-    marks = np.select(
-        [record.space.held, on_bound, kinked], ["held", "on a bound", "at a kink"], ""
-    )
-    rows = []
-    for i, ends in enumerate(record.wald(level)):
-        if not record.space.repeats[i]:
-            value, se, lower, upper = to_precision(
-                [record.values[i], record.se[i], *ends], record.se[i]
-            )
-            errors = [se, lower, upper] if record.se[i] > 0 else [""] * 3
-            rows.append([record.space.labels[i], value, *errors, str(marks[i])])
-    width = 6 if any(marks) else 5
-    ordinary = estimate.status == "converged" and not (kinked.any() or record.by_differences)
+
+def summarise(record: Record, level: float, pvalues: bool) -> Table:
+    titles, numbers = zip(*columns(record, level, pvalues), strict=True)
+    flags, rows = marks(record), []
+    for i in np.flatnonzero(~record.repeats):
+        value, se, lower, upper, *test = (column[i] for column in numbers)
+        cells = to_precision([value, se, lower, upper], se) + list(
+            map(format, test, [".2f", ".3g"])
+        )
+        cells = cells if se > 0 else [cells[0]] + [""] * (len(cells) - 1)
+        rows.append([record.labels[i], *cells] + [flags[i]] * any(flags))
+    ordinary = record.status == "converged" and not (record.kinked.any() or record.by_differences)
     notes = [] if ordinary else [record.message]
-    columns = ["", "estimate", "se", "lower", "upper", ""]
-    return Table(_heading(record, level), columns[:width], [row[:width] for row in rows], notes)
+    return Table(_heading(record, level), ["", *titles] + [""] * any(flags), rows, notes)
+
+
+def marks(record: Record) -> list[str]:
+    """Why each entry has no standard error, or nothing if it has one."""
+    reasons = [record.held, record.on_bound, record.kinked]
+    return list(map(str, np.select(reasons, ["held", "on a bound", "at a kink"], "")))
 
 
 def _heading(record: Record, level: float) -> list[str]:
-    estimate, steps = record.estimate, _count(len(record.history) - 1, "step")
-    outcome = {"converged": "converged in", "boundary": "converged on a boundary in"}
+    estimator = "MAP (maximum a posteriori)" if record.has_prior else "Maximum likelihood"
+    outcome = _OUTCOMES.get(record.status, f"FAILED ({record.status}) after")
     sizes = [] if record.nobs is None else [_count(record.nobs, "observation")]
     if record.dropped:
         sizes.append(f"{_count(record.dropped, 'row')} dropped as missing")
-    criteria = [
-        f"{name} {value:.1f}" for name, value in record.criteria.items() if value is not None
-    ]
-    return [
-        f"Maximum likelihood: {outcome.get(estimate.status, f'FAILED ({estimate.status}) after')} {steps}",
+    criteria = {name.upper(): record.criteria[name] for name in ("aic", "bic")}
+    lines = [
+        f"{estimator}: {outcome} {_count(len(record.path_loglik) - 1, 'step')}",
         ", ".join([*sizes, _count(record.nparams, "free parameter")]),
-        "   ".join([f"loglik {estimate.loglik:.2f}", *criteria]),
-        f"Standard errors: observed information; {100 * level:g}% Wald intervals",
+        f"loglik {record.loglik:.2f}"
+        + "".join(f"   {k} {v:.1f}" for k, v in criteria.items() if v is not None),
+        f"Standard errors: {record.errors}; {100 * level:g}% Wald intervals",
     ]
+    if record.starts > 1 and record.converged:
+        others = len(record.maxima) - 1
+        lower = f"; {others} lower maxim{'um' if others == 1 else 'a'} found" if others else ""
+        lines.insert(1, f"{record.maxima[0][1]} of {record.starts} starts agreed{lower}")
+    return lines
 
 
 def _count(number: float, noun: str) -> str:

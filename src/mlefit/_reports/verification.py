@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlefit._reports.tables import Table
+from mlefit._reports.tables import Displayed, Table
 from mlefit._runtime import Floats
 
 TOLERANCE = 0.01  # standard errors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Verification:
+class Verification(Displayed):
     """Whether an optimiser reached analytic values. Print it for a table.
 
     Attributes:
@@ -65,9 +65,3 @@ class Verification:
             for name, ours, exact, error in columns
         ]
         return Table([heading], ["", "optimiser", "closed form", "error in se"], rows)
-
-    def __repr__(self) -> str:
-        return self.table().text()
-
-    def _repr_html_(self) -> str:
-        return self.table().html()

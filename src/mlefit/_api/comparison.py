@@ -1,0 +1,80 @@
+"""Several fits together: the likelihood-ratio test, a ranking, and estimates side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+
+from mlefit._api.result import Fit
+from mlefit._errors import InputError
+from mlefit._inference.hypotheses import Test, likelihood_ratio
+from mlefit._inference.signature import same_data
+from mlefit._reports.ranking import Ranking
+from mlefit._reports.side_by_side import side_by_side
+from mlefit._reports.tables import Table
+from mlefit._runtime import float64
+
+
+def lr_test(null: Fit, full: Fit) -> Test:
+    """The likelihood-ratio test of a null that is nested in a full model, fitted to the same data.
+
+    If the null puts a parameter on a bound, the p-value comes from a mixture of chi-squared laws.
+    """
+    _require_comparable({"the null": null, "the full model": full}, "A likelihood-ratio test")
+    for fit in (null, full):
+        fit._record.require_likelihood_ratios("A likelihood-ratio test")
+    with float64():
+        return likelihood_ratio(null._record, full._record, full._solution)
+
+
+def compare(fits: Mapping[str, Fit], by: Literal["aic", "aicc", "bic"] = "aic") -> Ranking:
+    """Rank fits to the same data by an information criterion, best first, with Akaike weights."""
+    if by not in ("aic", "aicc", "bic"):
+        raise InputError(f"by must be 'aic', 'aicc' or 'bic', not {by!r}.")
+    _require_comparable(fits, "A comparison")
+    records = {name: fit._record for name, fit in fits.items()}
+    for name, record in records.items():
+        if record.criteria[by] is None:
+            raise InputError(
+                f"{name} has no {by.upper()}: it has sampling weights, or too few or an unknown "
+                "number of observations. For a scalar total, pass nobs=."
+            )
+    names = sorted(records, key=lambda name: records[name].criteria[by] or 0.0)
+    ranked = [records[name] for name in names]
+    columns = [[record.loglik, record.nparams, record.criteria[by]] for record in ranked]
+    return Ranking(by, names, *np.array(columns, float).T)
+
+
+def table(fits: Mapping[str, Fit]) -> Table:
+    """Estimates side by side, with standard errors below them.
+
+    Print the result, or call its ``text()``, ``html()``, ``markdown()`` or ``latex()``.
+    """
+    _require_fits(fits)
+    return side_by_side({str(name): fit._record for name, fit in fits.items()})
+
+
+def _require_fits(fits: Mapping[str, Fit]) -> None:
+    if not (isinstance(fits, Mapping) and fits and all(isinstance(f, Fit) for f in fits.values())):
+        raise InputError("Expected fits by name, such as {'normal': fit1, 'gamma': fit2}.")
+
+
+def _require_comparable(fits: Mapping[str, Fit], purpose: str) -> None:
+    _require_fits(fits)
+    for name, fit in fits.items():
+        fit._record.require_maximum(f"{purpose} with {name}")
+        if fit._record.has_prior:
+            raise InputError(
+                f"{purpose} needs maximum-likelihood fits, and {name} has a prior (MAP)."
+            )
+    (first_name, first), *others = fits.items()
+    for name, other in others:
+        counts_differ = None not in (first.nobs, other.nobs) and first.nobs != other.nobs
+        if counts_differ or not same_data(first._signature, other._signature):
+            detail = f" ({first.nobs} and {other.nobs} observations)" if counts_differ else ""
+            raise InputError(
+                f"{purpose} needs fits to the same data, and those of {first_name} and {name} "
+                f"are different{detail}. Give both the same data; unread columns are ignored."
+            )

@@ -1,0 +1,160 @@
+"""Many fits at once: the solver step and the confirmation of a single fit, in one vmapped loop.
+
+It finds and confirms regular maxima, which is what most fits are. The caller hands the rest to the
+single search, so every verdict is the one that a single fit would give.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mlefit._data.blocks import on_cpu
+from mlefit._data.threads import in_parallel
+from mlefit._estimation.peak import Peak, generic_direction, probe_mismatch
+from mlefit._likelihood.lanes import Inputs, Lanes, evaluate
+from mlefit._likelihood.objective import Point
+from mlefit._likelihood.program import Program
+from mlefit._likelihood.tiles import RowsNotProven
+from mlefit._parameters.chart import Chart
+from mlefit._runtime import Array, Floats, Indices, Mask
+from mlefit._solver.trust_region import PATIENCE, PRECISION, REACH, trust_region_newton
+
+_STEPS = 100
+_PROBE = 1e-3  # standard errors
+_LANES = 64  # few, so that one slow fit holds up few others
+_ACCELERATOR_LANES = 2**14
+_NUMBERS = 2**20  # in the largest array of all lanes together
+
+
+class Load(NamedTuple):
+    """What differs between the fits of one call, with a leading axis."""
+
+    start: Floats
+    low: Floats
+    high: Floats
+    own: list[Inputs]
+
+
+class Climbs(NamedTuple):
+    """Where fits ended, with a leading axis. ``factor`` is in the free coordinates."""
+
+    u: Array
+    value: Array
+    factor: Array
+    regular: Array
+    needs_guards: Array
+
+
+class Batch:
+    def __init__(
+        self, lanes: Sequence[Lanes], free: Mask, boldness: float, max_steps: int | None
+    ) -> None:
+        self._shared = [part.shared for part in lanes]
+        programs, steps = tuple(part.program for part in lanes), min(max_steps or _STEPS, _STEPS)
+        self._compile = partial(_compiled, programs, tuple(free.tolist()), boldness, steps)
+        numbers = sum(part.numbers for part in lanes) + int(free.sum()) ** 2
+        most, room = (_LANES, _NUMBERS) if on_cpu() else (_ACCELERATOR_LANES, 256 * _NUMBERS)
+        self._width = min(most, 1 << max((room // numbers).bit_length() - 1, 0))
+        self._guarded, self._free = False, int(free.sum())
+
+    def climb(
+        self, members: Indices, load: Callable[[Indices], Load]
+    ) -> Iterator[tuple[Indices, Climbs]]:
+        """The members a few at a time, with where each one's fit ended."""
+
+        def work(chunk: Indices) -> tuple[Indices, Climbs]:
+            climbs = self._run(load(np.resize(chunk, self._width)))
+            return chunk, Climbs(*(part[: len(chunk)] for part in climbs))
+
+        chunks = (members[i : i + self._width] for i in range(0, len(members), self._width))
+        if len(members):
+            yield work(next(chunks))  # alone, so that only one thread compiles
+            yield from in_parallel(work, chunks)
+
+    def _run(self, load: Load) -> Climbs:
+        guarded = self._guarded
+        try:
+            climbs: Climbs = jax.device_get(self._compile(guarded)(self._shared, load))
+        except (NotImplementedError, RowsNotProven, TypeError, ValueError):  # a rule is missing
+            count, nothing = len(load.start), np.zeros(len(load.start), bool)
+            factor = np.zeros((count, self._free, self._free))
+            self._compile = _untraceable
+            return Climbs(load.start, np.full(count, np.inf), factor, nothing, nothing)
+        if climbs.needs_guards.any() and not guarded:
+            self._guarded = True
+            return self._run(load)
+        return climbs
+
+
+def _untraceable(guarded: bool) -> Any:
+    raise NotImplementedError
+
+
+@lru_cache(maxsize=32)
+def _compiled(programs: tuple[Program, ...], free: tuple[bool, ...], *options: Any) -> Any:
+    return jax.jit(jax.vmap(partial(_climb, programs, np.array(free, bool), *options), (None, 0)))
+
+
+def _climb(
+    programs: tuple[Program, ...],
+    free: Mask,
+    boldness: float,
+    max_steps: int,
+    guarded: bool,
+    shared: list[Inputs],
+    load: Load,
+) -> Climbs:
+    inputs = [common | own for common, own in zip(shared, load.own, strict=True)]
+    chart, size = Chart(load.start[free], load.low[free], load.high[free]), len(free)
+
+    def at(values: Array, order: int) -> Point:
+        u = load.start.at[free].set(values)
+        flat = sum(
+            evaluate(p, order, guarded, u, given) for p, given in zip(programs, inputs, strict=True)
+        )
+        hessian = (
+            flat[1 + size :].reshape(size, size)[free][:, free] if order == 2 else jnp.zeros(())
+        )
+        return Point(values, None, flat[0], flat[1 : 1 + size][free], (hessian + hessian.T) / 2)
+
+    solver = trust_region_newton(jnp.where(chart.bounded, REACH, np.inf), boldness)
+
+    def unfinished(carry: Any) -> Array:
+        _, state, _, steps = carry
+        alive = jnp.isfinite(state.value + state.hessian.sum()) & (state.idle < PATIENCE)
+        return (steps == 0) | (alive & (state.decrement > PRECISION) & (steps <= max_steps))
+
+    def advance(carry: Any) -> Any:
+        z, state, best, steps = carry
+        point = at(chart.point(z), 2)
+        gradient, hessian = chart.pull_back(point.u, point.gradient, point.hessian)
+        update, state = solver.update(-gradient, state, z, value=-point.value, hessian=-hessian)
+        return (
+            z + update,
+            state,
+            jax.tree.map(partial(jnp.where, state.accepted), point, best),
+            steps + 1,
+        )
+
+    z = chart.origin
+    blank = Point(z, None, jnp.zeros(()), z, jnp.diag(z))
+    _, _, top, steps = jax.lax.while_loop(unfinished, advance, (z, solver.init(z), blank, 0))
+
+    peak, direction = Peak.of(top), generic_direction(len(z))
+    step = (top.u + _PROBE * peak.factor @ direction) - top.u
+    both = jax.vmap(lambda sign: at(top.u + sign * step, 1))(jnp.array([1.0, -1.0]))
+    up, down = (jax.tree.map(lambda part, i=i: part[i], both) for i in (0, 1))
+    holds, excess = probe_mismatch(peak, direction, _PROBE, step, up, down)
+    inside = (2 * abs(step) < jnp.minimum(top.u - chart.low, chart.high - top.u)).all()
+    regular = holds & (excess <= 0) & inside & (peak.distance <= 2 * PRECISION)
+    for program, given in zip(programs, inputs, strict=True):
+        regular &= evaluate(program, None, guarded, load.start, given) == 0
+    summit = top.u + jnp.where(regular, peak.factor @ (top.gradient @ peak.factor), 0.0)
+    needs_guards = (steps == 1) & jnp.isfinite(top.value) & ~jnp.isfinite(top.hessian).all()
+    return Climbs(load.start.at[free].set(summit), top.value, peak.factor, regular, needs_guards)

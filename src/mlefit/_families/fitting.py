@@ -1,0 +1,186 @@
+"""Turn a family and its data into a problem for the engine, for one data set or for many."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from mlefit._data.collection import Collection, collect
+from mlefit._data.dataset import Dataset
+from mlefit._errors import InputError
+from mlefit._families.censoring import Censored
+from mlefit._families.declaration import Params
+from mlefit._families.inputs import Bundle, arguments, bundle, own_options
+from mlefit._families.starts import Estimable
+from mlefit._inference.many import Model
+from mlefit._inference.solution import Problem, Solution
+from mlefit._parameters.layout import unflatten
+from mlefit._parameters.space import Space
+from mlefit._runtime import Array, Floats
+
+_POOLED = 64  # data sets, from which the start for all is taken
+_RETRY_STARTS = 12
+
+
+class Fitter:
+    """A family with the options of a fit. Its methods take the data of a bundle."""
+
+    def __init__(self, family: Estimable, parts: Bundle, neutral: bool = False) -> None:
+        if not family.free:
+            raise InputError(f"{family!r} has no parameter left to estimate. Leave some out.")
+        self.family, self._names, self._neutral = family, parts.names, neutral
+        self.options = dict(parts.options)
+        self._given = self.options.pop("start", None)
+
+    def loglik(self, p: Params, data: Mapping[str, Any]) -> Array:
+        x, conditions = arguments(data)
+        return self.family.at(data.get("held", {})).at(p).loglik(x, **conditions)
+
+    def solve(self, dataset: Dataset) -> Solution:
+        problem = Problem.of(self.loglik, self.params(dataset), dataset, **self.options)
+        solution = self._arranged(problem.solve())
+        searches = problem.options.starts == 1 and not (
+            problem.options.optimizer or problem.options.max_steps
+        )
+        if self.family.has_many_maxima and searches and not solution.record.converged:
+            again = self._arranged(problem.with_options({"starts": _RETRY_STARTS}).solve())
+            solution = again if again.record.converged else solution
+        return solution
+
+    def params(self, dataset: Dataset) -> Params:
+        return self._start(numbers(dataset))
+
+    def model(self, collection: Collection) -> Model:
+        """The problem for many data sets. They share a start unless the start can decide the result."""
+        usable = []
+        for member in np.unique(np.linspace(0, len(collection.keys) - 1, _POOLED).astype(int)):
+            try:
+                self._start(data := numbers(collection.dataset(member)))
+                usable.append(data)
+            except InputError as problem:
+                last = problem
+        if not usable:
+            raise InputError(f"No data set could be fitted. One says: {last}")
+        alone = (
+            self.family.has_many_maxima or self.family.is_bounded_by_data or self.family.per_row()
+        )
+        pooled = usable[0] if alone else jax.tree.map(_joined, *usable)
+        problem = Problem.of(self.loglik, self._start(pooled), None, **self.options)
+        self.options |= {"progress": False, "on_failure": "return"}
+        layout, rows = Space(problem.params).layout, collection.lengths.min()
+
+        def is_final(values: Floats) -> bool:
+            params = unflatten(layout, values)
+            return self.family.reordering(layout, params) is None and not self.family.collapse(
+                params, rows
+            )
+
+        return Model(
+            problem,
+            self.solve,
+            self.params if alone else None,
+            is_final if self.family.has_many_maxima else None,
+        )
+
+    def _start(self, data: Mapping[str, Any]) -> Params:
+        x, conditions = arguments(data)
+        self.family.check(x, **conditions)
+        if self._neutral and not self._given:
+            start = self.family.neutral_start(x, event=conditions["event"])
+        else:
+            start = self.family.start(x, event=conditions["event"], given=self._given)
+        return (
+            start
+            if self._names is None
+            else {k: replace(v, names=self._names) for k, v in start.items()}
+        )
+
+    def _arranged(self, solution: Solution) -> Solution:
+        """The solution with its components in order, or as a failure if one has collapsed."""
+        record = solution.record
+        if not record.converged:
+            return solution
+        params = record.nested(record.values)
+        if reason := self.family.collapse(params, record.nobs):
+            return replace(
+                solution,
+                record=replace(
+                    record, status="unbounded", message=reason, factor=record.factor * np.nan
+                ),
+            )
+        order = self.family.reordering(record.layout, params)
+        if order is None:
+            return solution
+        start = solution.placed(dict(enumerate(record.values[order])))
+        moved = solution.again(start, solution.free, starts=1, optimizer=None)
+        search = {"path_loglik": record.path_loglik, "path_values": record.path_values[:, order]}
+        maxima = [(loglik, count, values[order]) for loglik, count, values in record.maxima]
+        return replace(
+            moved,
+            problem=solution.problem,
+            record=replace(moved.record, starts=record.starts, maxima=maxima, **search),
+        )
+
+
+def prepare(
+    family: Estimable, data: Any, options: Mapping[str, Any], neutral: bool = False
+) -> tuple[Fitter, Dataset]:
+    parts = bundle(data, family.multivariate, options)
+    dataset = Dataset.of(parts.data | {"held": family.per_row()})
+    dataset.refuse_empty()
+    return Fitter(family, parts, neutral), dataset
+
+
+def prepare_many(
+    family: Estimable, datasets: Any, by: Any, options: Mapping[str, Any]
+) -> tuple[Fitter, Collection]:
+    if isinstance(datasets, list) and datasets and by is None:
+        each = [
+            bundle(data, family.multivariate, own_options(options, i))
+            for i, data in enumerate(datasets)
+        ]
+        return Fitter(family, each[0]), collect([parts.data for parts in each], None)
+    names = [by] if isinstance(by, str) else by if isinstance(by, list) else []
+    names = (
+        names
+        if all(isinstance(name, str) for name in names)
+        and not isinstance(datasets, np.ndarray | list)
+        else []
+    )
+    parts = bundle(datasets, family.multivariate, options, names)
+    keys = [f"by {name}" for name in names]
+    if by is None:
+        return Fitter(family, parts), collect(parts.data, None)
+    labels = keys[0] if isinstance(by, str) and keys else keys or by
+    return Fitter(family, parts), collect(parts.data | {"held": family.per_row()}, labels)
+
+
+def numbers(dataset: Dataset) -> dict[str, Any]:
+    """A bundle's data in NumPy. Rows of weight 0 are absent, so their values become NaN."""
+    for key in ("x", "event", "truncated[0]", "truncated[1]"):
+        if key in dataset.unreadable:
+            raise dataset.unreadable[key]
+    data = dataset.build([column.values for column in dataset.columns])
+    if not isinstance(data["x"], np.ndarray | Censored):
+        raise InputError("The data must be an array of numbers, or censored(lower, upper).")
+    for weights in (data[key] for key in ("freq_weights", "sampling_weights") if key in data):
+        if (absent := weights == 0).any():
+            data["x"] = jax.tree.map(
+                lambda x, absent=absent: (
+                    np.where(absent, np.nan, x.T).T if x.shape[:1] == absent.shape else x
+                ),
+                data["x"],
+            )
+    return {
+        key: value
+        for key, value in data.items()
+        if key in ("x", "event") or key.startswith("truncated")
+    }
+
+
+def _joined(*parts: Array) -> Array:
+    return np.concatenate(parts) if np.ndim(parts[0]) else parts[0]

@@ -1,0 +1,72 @@
+"""Draw many data sets and fit them, a bounded number at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlefit._api.fits import Fits
+from mlefit._api.result import Fit
+from mlefit._data.collection import Collection
+from mlefit._families.distribution import Distribution
+from mlefit._inference.estimates import Estimates
+from mlefit._inference.many import Model, fit_all
+from mlefit._runtime import Floats
+
+_NUMBERS_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """``draw(count, rng)`` gives data sets of ``size`` numbers, and ``model`` sets up their fits."""
+
+    draw: Callable[[int, np.random.Generator], Any]
+    model: Callable[[Any], tuple[Model, Collection]]
+    count: int
+    size: int
+    seed: Any
+
+    def chunks(self, with_factors: bool = False) -> Iterator[tuple[Any, Estimates]]:
+        for first in range(0, self.count, self._at_once):
+            samples = self._samples(first)
+            yield samples, fit_all(*self.model(samples), with_factors)
+
+    def fits(self) -> Fits:
+        def single(member: int) -> Fit:
+            model, collection = self.model(self._samples(member - member % self._at_once))
+            solution = model.single(collection.dataset(member % self._at_once))
+            return Fit(solution.record, solution)
+
+        return Fits(
+            Estimates.joined([part for _, part in self.chunks()]), range(self.count), single
+        )
+
+    @property
+    def _at_once(self) -> int:
+        return max(_NUMBERS_AT_ONCE // self.size, 1)
+
+    def _samples(self, first: int) -> Any:
+        rng = np.random.default_rng([*np.atleast_1d(self.seed), first])
+        return self.draw(min(self._at_once, self.count - first), rng)
+
+
+def draw(
+    distribution: Distribution, shape: tuple[int, int], truncated: Any, rng: np.random.Generator
+) -> Floats:
+    """A sample that lies within the truncation window, if there is one."""
+    if truncated is None:
+        return distribution.sample(shape, rng)
+    first, last = truncated
+    low = (
+        0.0
+        if first is None
+        else distribution.cdf(distribution.just_below(np.asarray(first, float)))
+    )
+    high = 1.0 if last is None else distribution.cdf(last)
+    sample: Floats = np.clip(
+        distribution.quantile(low + (high - low) * rng.random(shape)), first, last
+    )
+    return sample

@@ -1,0 +1,1 @@
+"""Errors, intervals and tests for a fitted likelihood."""

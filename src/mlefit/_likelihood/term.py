@@ -1,0 +1,110 @@
+"""One traced function joined with its data: a sum of kernels over blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mlefit._data.blocks import Blocks, Whole
+from mlefit._data.columns import Column, from_array
+from mlefit._likelihood import slips
+from mlefit._likelihood.kernels import compiled, derivatives
+from mlefit._likelihood.program import Program
+from mlefit._likelihood.rows import independent_rows, row_axis
+from mlefit._likelihood.tiles import RowsNotProven
+from mlefit._likelihood.tracing import Trace
+from mlefit._runtime import Array, Floats, Indices
+
+
+class Term:
+    """Independent rows run in blocks. Anything else runs on the whole data.
+
+    ``units`` says which of the likelihood's units its rows are, where they are not all in order.
+    """
+
+    def __init__(
+        self, trace: Trace, size: int, weights: Floats | None = None, units: Indices | None = None
+    ) -> None:
+        self.trace, self.weights, self.units, self._size = trace, weights, units, size
+        n = trace.length
+        self._plan(n if n and independent_rows(trace.graph, n, trace.parameters) else None)
+
+    @property
+    def rows(self) -> int | None:
+        """How many rows there are to choose from, if they are independent."""
+        return self.source.length if isinstance(self.source, Blocks) else None
+
+    @property
+    def work(self) -> int:
+        """Roughly, how many numbers a Hessian takes."""
+        program = self.program
+        return (self.rows or 1) * max(program.width * program.directions, program.size**2 // 16)
+
+    def sum(self, kernel: Callable[..., Array], u: Floats, *options: Any) -> Floats:
+        """Add ``kernel(program, *options, u, constants, columns, count)`` over the blocks."""
+        try:
+            return self._scale * self.source.sum(self._bind(kernel, u, options))
+        except RowsNotProven:
+            compiled.cache_clear()
+            self._plan(None)
+            return self.sum(kernel, u, *options)
+
+    def each(
+        self, kernel: Callable[..., Array], u: Any, *options: Any
+    ) -> Iterator[tuple[Indices, Floats]]:
+        """A kernel's results for each row, block by block, with the units that they belong to."""
+        first = 0
+        for result in self.source.each(self._bind(kernel, u, options)):
+            rows = np.arange(first, first := first + len(result))
+            yield rows if self.units is None else self.units[rows], result
+
+    def as_function(self, guarded: bool) -> tuple[Callable[..., Array], Any]:
+        """``f(u, *arguments)``, the total as one traceable function, and those arguments."""
+        kernel = partial(derivatives, self.program, 0, guarded, count=self.rows or 1)
+        return (lambda u, *arguments: kernel(u, *arguments)[0]), (
+            self.constants,
+            self.source.whole(),
+        )
+
+    def on_rows(self, rows: Indices) -> Term:
+        """An estimate of this term from some of its independent rows."""
+        assert isinstance(self.source, Blocks)
+        part = copy(self)
+        part.source, part._scale = self.source.take(rows), self.source.length / len(rows)
+        return part
+
+    def reweighted(self, weights: Floats) -> Term:
+        """This term with other weights for the likelihood's units."""
+        own = weights if self.units is None else weights[self.units]
+        return Term(self.trace, self._size, own, self.units)
+
+    def refuse_slips(self, start: Floats, positions: Indices | None) -> None:
+        trace = self.trace
+        has_indices = slips.indexing_nodes(trace.graph, [*trace.columns, *trace.captured])
+        if has_indices and self.sum(slips.count_bad_indices, start):
+            raise slips.explain_bad_index(trace, start, positions)
+
+    def _bind(self, kernel: Callable[..., Array], u: Any, options: tuple[Any, ...]) -> Any:
+        return partial(compiled(kernel, self.program, *options), u, self.constants)
+
+    def _plan(self, n: int | None) -> None:
+        trace, weights = self.trace, [] if self.weights is None else [from_array("", self.weights)]
+        self.program = program = Program(trace, n, self._size, bool(weights))
+        shared = {v: c.widened() for v, c in trace.columns.items() if v not in program.columns}
+        self.constants, self._scale = program.pack(shared | trace.captured), 1.0
+        self.source: Blocks | Whole
+        if n is None:
+            self.source = Whole(weights)
+        else:
+            columns = [self._rows_first(value, n) for value in program.columns]
+            self.source = Blocks(columns + weights, n, program.blocking)
+
+    def _rows_first(self, value: int, n: int) -> Column:
+        graph, column = self.trace.graph, self.trace.columns.get(value)
+        array = np.asarray(self.trace.captured[value]) if column is None else column.values
+        moved = np.moveaxis(array, row_axis(graph, value, n) or 0, 0)
+        return Column("", moved.shape, graph.avals[value].dtype, lambda: moved)

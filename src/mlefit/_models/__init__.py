@@ -1,0 +1,1 @@
+"""Ready-made models: they only build a likelihood and its starts for the one engine."""
