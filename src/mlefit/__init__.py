@@ -38,6 +38,9 @@ from mlefit._families import (
     censored,
 )
 from mlefit._inference.covariance import newey_west
+from mlefit._models.design import design
+from mlefit._models.marginal import marginalize
+from mlefit._models.regress import regress
 from mlefit._models.simulation import simulate
 from mlefit._parameters.constraints import (
     correlation,
@@ -88,15 +91,18 @@ __all__ = [
     "compare",
     "correlation",
     "covariance",
+    "design",
     "fit",
     "fit_many",
     "fixed",
     "interval",
     "lr_test",
+    "marginalize",
     "newey_west",
     "ordered",
     "positive",
     "real",
+    "regress",
     "simplex",
     "simulate",
     "table",

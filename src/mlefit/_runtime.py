@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import jax
-import jaxlib
+import jaxlib.version
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,7 +26,7 @@ def float64() -> Iterator[None]:
 
     Overflow and NaN are how a search meets a wall, so NumPy does not warn of them here.
     """
-    if jaxlib.__version__ == "0.10.2":
+    if jaxlib.version.__version__ == "0.10.2":
         raise RuntimeError(
             "jaxlib 0.10.2 computes wrong results on large arrays (jax#39103). "
             "Install another version: pip install 'jax!=0.10.2' 'jaxlib!=0.10.2'"

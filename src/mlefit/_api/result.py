@@ -135,7 +135,7 @@ class Fit:
 
     @property
     def maxima(self) -> list[dict[str, Any]]:
-        """The distinct maxima, best first: ``loglik``, ``params`` and how many ``starts`` got there."""
+        """The distinct maxima, best first: ``loglik``, ``params`` and a count of ``starts``."""
         return [
             {"loglik": loglik, "starts": count, "params": self._record.nested(values)}
             for loglik, count, values in self._record.maxima
@@ -265,7 +265,7 @@ class Fit:
     def bootstrap(
         self, replications: int = 2000, seed: int = 0, *, progress: bool | None = None
     ) -> Fits:
-        """Fits to resampled rows or, with ``cluster=`` or ``group=``, resampled clusters or groups."""
+        """Fits to resampled rows or, with ``cluster=`` or ``group=``, clusters or groups."""
         self._record.require_maximum("The bootstrap")
         with self._working("The bootstrap") as solution:
             resampling = bootstrap.Resampling(solution, seed)
@@ -288,7 +288,7 @@ class Fit:
         )
 
     def summary(self, level: float = 0.95, *, pvalues: bool = False) -> str:
-        """A table of text, which shows as HTML in a notebook. ``pvalues`` tests each entry against 0."""
+        """A table of text, or of HTML in a notebook. ``pvalues`` tests each entry against 0."""
         return summarise(self._record, level, pvalues).text()
 
     def to_frame(self, level: float = 0.95, *, pvalues: bool = False) -> pd.DataFrame:
@@ -363,7 +363,7 @@ class Fit:
                 )
                 raise FitError(
                     f"The profile found a higher maximum: log-likelihood {better.loglik:.6g} "
-                    f"({better.status}) against {self.loglik:.6g}. That fit is in this error's .fit.",
+                    f"({better.status}) against {self.loglik:.6g}. It is in this error's .fit.",
                     better,
                 ) from None
 

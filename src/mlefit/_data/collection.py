@@ -26,7 +26,7 @@ class Collection(Protocol):
         """The members, in groups that differ in nothing but their values and number of rows."""
 
     def stack(self, column: int, members: Indices, length: int) -> Array:
-        """One column of several members along a first axis, with their rows padded to ``length``."""
+        """One column of several members along a first axis, with rows padded to ``length``."""
 
 
 def collect(datasets: Any, by: Any) -> Collection:

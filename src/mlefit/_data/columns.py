@@ -57,7 +57,7 @@ class Column:
         # The minimum finds NaN without an array of flags as large as the data.
         if values.dtype.kind != "f" or not values.size or not np.isnan(values.min()):
             return None
-        return np.isnan(values)
+        return np.asarray(np.isnan(values))
 
     def take(self, rows: NDArray[np.intp]) -> Column:
         shape = (*rows.shape, *self.shape[1:])

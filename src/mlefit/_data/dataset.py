@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mlefit._data.columns import Column, NotNumbers, from_array, from_labels, from_series, is_series
+from mlefit._data.frames import Frame
 from mlefit._errors import InputError, listing
 from mlefit._runtime import Indices
 
@@ -107,7 +108,8 @@ class Dataset:
         if is_series(table):
             return self._add_column(from_series(name, table))
         columns = {key: table.get_column(key) for key in table.columns}
-        return self._add_mapping(columns, lambda key: f"Column {key!r}")
+        build = self._add_mapping(columns, lambda key: f"Column {key!r}")
+        return lambda arrays: Frame(build(arrays))
 
     def _add_column(self, column: Column) -> Build:
         position = len(self.columns)

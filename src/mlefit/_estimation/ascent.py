@@ -64,7 +64,7 @@ def ascend(
 
 
 class Newton:
-    """The default: trust-region Newton steps until the maximum is within ``tol`` standard errors."""
+    """Trust-region Newton steps, until the maximum is within ``tol`` standard errors."""
 
     order = 2
 

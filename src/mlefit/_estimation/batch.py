@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -17,13 +18,15 @@ import numpy as np
 from mlefit._data.blocks import on_cpu
 from mlefit._data.threads import in_parallel
 from mlefit._estimation.peak import Peak, generic_direction, probe_mismatch
-from mlefit._likelihood.lanes import Inputs, Lanes, evaluate
-from mlefit._likelihood.objective import Point
+from mlefit._likelihood.lanes import Inputs, Lanes, count_bad_indices, evaluate
+from mlefit._likelihood.objective import MISSING_RULE, Method, Point
 from mlefit._likelihood.program import Program
 from mlefit._likelihood.tiles import RowsNotProven
 from mlefit._parameters.chart import Chart
-from mlefit._runtime import Array, Floats, Indices, Mask
+from mlefit._runtime import Array, Indices, Mask
 from mlefit._solver.trust_region import PATIENCE, PRECISION, REACH, trust_region_newton
+
+Evaluate: TypeAlias = Callable[[Array, int], Point]
 
 _STEPS = 100
 _PROBE = 1e-3  # standard errors
@@ -35,9 +38,9 @@ _NUMBERS = 2**20  # in the largest array of all lanes together
 class Load(NamedTuple):
     """What differs between the fits of one call, with a leading axis."""
 
-    start: Floats
-    low: Floats
-    high: Floats
+    start: Array
+    low: Array
+    high: Array
     own: list[Inputs]
 
 
@@ -61,7 +64,7 @@ class Batch:
         numbers = sum(part.numbers for part in lanes) + int(free.sum()) ** 2
         most, room = (_LANES, _NUMBERS) if on_cpu() else (_ACCELERATOR_LANES, 256 * _NUMBERS)
         self._width = min(most, 1 << max((room // numbers).bit_length() - 1, 0))
-        self._guarded, self._free = False, int(free.sum())
+        self._method, self._size = Method.AUTODIFF, int(free.sum())
 
     def climb(
         self, members: Indices, load: Callable[[Indices], Load]
@@ -78,22 +81,21 @@ class Batch:
             yield from in_parallel(work, chunks)
 
     def _run(self, load: Load) -> Climbs:
-        guarded = self._guarded
-        try:
-            climbs: Climbs = jax.device_get(self._compile(guarded)(self._shared, load))
-        except (NotImplementedError, RowsNotProven, TypeError, ValueError):  # a rule is missing
-            count, nothing = len(load.start), np.zeros(len(load.start), bool)
-            factor = np.zeros((count, self._free, self._free))
-            self._compile = _untraceable
+        method = self._method
+        if method is Method.DIFFERENCES:  # which only the single search can take
+            count = len(load.start)
+            nothing, factor = np.zeros(count, bool), np.zeros((count, self._size, self._size))
             return Climbs(load.start, np.full(count, np.inf), factor, nothing, nothing)
-        if climbs.needs_guards.any() and not guarded:
-            self._guarded = True
+        try:
+            solve = self._compile(method is Method.GUARDED)
+            climbs: Climbs = jax.device_get(solve(self._shared, load))
+        except (*MISSING_RULE, RowsNotProven):
+            self._method = Method.DIFFERENCES
+            return self._run(load)
+        if climbs.needs_guards.any() and method is Method.AUTODIFF:
+            self._method = Method.GUARDED
             return self._run(load)
         return climbs
-
-
-def _untraceable(guarded: bool) -> Any:
-    raise NotImplementedError
 
 
 @lru_cache(maxsize=32)
@@ -110,19 +112,27 @@ def _climb(
     shared: list[Inputs],
     load: Load,
 ) -> Climbs:
-    inputs = [common | own for common, own in zip(shared, load.own, strict=True)]
+    """One lane's fit. Its points hold the free coordinates only."""
+    terms = [(p, common | own) for p, common, own in zip(programs, shared, load.own, strict=True)]
     chart, size = Chart(load.start[free], load.low[free], load.high[free]), len(free)
 
     def at(values: Array, order: int) -> Point:
         u = load.start.at[free].set(values)
-        flat = sum(
-            evaluate(p, order, guarded, u, given) for p, given in zip(programs, inputs, strict=True)
-        )
-        hessian = (
-            flat[1 + size :].reshape(size, size)[free][:, free] if order == 2 else jnp.zeros(())
-        )
-        return Point(values, None, flat[0], flat[1 : 1 + size][free], (hessian + hessian.T) / 2)
+        flat: Array = sum(evaluate(program, order, guarded, u, given) for program, given in terms)
+        hessian = flat[1 + size :].reshape(size, size)[free][:, free] if order == 2 else flat[:0]
+        return Point(values, free, flat[0], flat[1 : 1 + size][free], (hessian + hessian.T) / 2)
 
+    top, steps = _ascend(at, chart, free, boldness, max_steps)
+    peak = Peak.of(top)
+    regular = _confirm(at, peak, chart)
+    for program, given in terms:
+        regular &= count_bad_indices(program, load.start, given) == 0
+    summit = top.u + jnp.where(regular, peak.factor @ (top.gradient @ peak.factor), 0.0)
+    needs_guards = (steps == 1) & jnp.isfinite(top.value) & ~jnp.isfinite(top.hessian).all()
+    return Climbs(load.start.at[free].set(summit), top.value, peak.factor, regular, needs_guards)
+
+
+def _ascend(at: Evaluate, chart: Chart, free: Mask, boldness: float, max_steps: int) -> Any:
     solver = trust_region_newton(jnp.where(chart.bounded, REACH, np.inf), boldness)
 
     def unfinished(carry: Any) -> Array:
@@ -135,26 +145,20 @@ def _climb(
         point = at(chart.point(z), 2)
         gradient, hessian = chart.pull_back(point.u, point.gradient, point.hessian)
         update, state = solver.update(-gradient, state, z, value=-point.value, hessian=-hessian)
-        return (
-            z + update,
-            state,
-            jax.tree.map(partial(jnp.where, state.accepted), point, best),
-            steps + 1,
-        )
+        best = jax.tree.map(partial(jnp.where, state.accepted), point, best)
+        return z + update, state, best, steps + 1
 
     z = chart.origin
-    blank = Point(z, None, jnp.zeros(()), z, jnp.diag(z))
-    _, _, top, steps = jax.lax.while_loop(unfinished, advance, (z, solver.init(z), blank, 0))
+    blank = Point(z, free, np.float64(0), z, z[:, None] * z)
+    return jax.lax.while_loop(unfinished, advance, (z, solver.init(z), blank, 0))[2:]
 
-    peak, direction = Peak.of(top), generic_direction(len(z))
-    step = (top.u + _PROBE * peak.factor @ direction) - top.u
-    both = jax.vmap(lambda sign: at(top.u + sign * step, 1))(jnp.array([1.0, -1.0]))
-    up, down = (jax.tree.map(lambda part, i=i: part[i], both) for i in (0, 1))
+
+def _confirm(at: Evaluate, peak: Peak, chart: Chart) -> Array:
+    u: Array = peak.point.u
+    direction = generic_direction(len(u))
+    step = (u + _PROBE * peak.factor @ direction) - u
+    both = jax.vmap(lambda sign: at(u + sign * step, 1))(jnp.array([1.0, -1.0]))
+    up, down = (jax.tree.map(itemgetter(side), both) for side in (0, 1))
     holds, excess = probe_mismatch(peak, direction, _PROBE, step, up, down)
-    inside = (2 * abs(step) < jnp.minimum(top.u - chart.low, chart.high - top.u)).all()
-    regular = holds & (excess <= 0) & inside & (peak.distance <= 2 * PRECISION)
-    for program, given in zip(programs, inputs, strict=True):
-        regular &= evaluate(program, None, guarded, load.start, given) == 0
-    summit = top.u + jnp.where(regular, peak.factor @ (top.gradient @ peak.factor), 0.0)
-    needs_guards = (steps == 1) & jnp.isfinite(top.value) & ~jnp.isfinite(top.hessian).all()
-    return Climbs(load.start.at[free].set(summit), top.value, peak.factor, regular, needs_guards)
+    inside = (2 * abs(step) < jnp.minimum(u - chart.low, chart.high - u)).all()
+    return holds & (excess <= 0) & inside & (peak.distance <= 2 * PRECISION)

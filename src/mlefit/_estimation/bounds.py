@@ -16,12 +16,13 @@ from mlefit._runtime import Floats, Mask
 from mlefit._solver.trust_region import resolution
 
 _APPROACH = (1e-4, 1e-8, 1e-12)  # of the distance to the bound
+_ARRIVED = 1e-6
 _DIVERGENT_SLOPE = 0.01  # rise per factor e in that distance
 _INWARD_FALL = 1e-3
 
 
 def nearest_bounds(space: Space, u: Floats) -> Floats:
-    return np.where(u - space.low <= space.high - u, space.low, space.high)
+    return np.asarray(np.where(u - space.low <= space.high - u, space.low, space.high))
 
 
 def reach_bounds(objective: Objective, point: Point) -> Finding:
@@ -42,6 +43,9 @@ def reach_bounds(objective: Objective, point: Point) -> Finding:
                 break
             folds = np.log((last[0][i] - bounds[i]) / (trial[i] - bounds[i]))
             last, steepness = (trial, height), (height - last[1]) / folds
+        reach = max(closest, _ARRIVED * max(abs(space.start[i] - bounds[i]), abs(gap)))
+        if abs(last[0][i] - bounds[i]) > reach:
+            continue  # a wall stands between here and the bound
         # A gain that the slope promises and the values lack means that rounding has taken over.
         if last[1] - value < max(expected, 0) / 10 - resolution(value):
             continue

@@ -39,7 +39,7 @@ class Estimate:
         point, nothing = outcome.point, np.zeros(space.size, bool)
         exact = np.where(free, point.u, start)
         if isinstance(outcome, Failure):
-            status, factor = outcome.refusal.cause.value[0], np.full((space.size, 1), np.nan)
+            status, factor = outcome.refusal.cause.status, np.full((space.size, 1), np.nan)
             message = _explain(outcome.refusal, space)
             return cls(status, message, point.u, exact, point.value, free, factor, nothing, nothing)
         factor = np.zeros((space.size, len(point.gradient)))
@@ -56,9 +56,9 @@ class Estimate:
     def without_error(self, space: Space) -> tuple[Mask, Mask]:
         """The entries that are on a bound, and those that are on a kink."""
         bounded, kinked = np.zeros((2, len(space.labels)), bool)
-        for coordinate in np.flatnonzero(self.on_bound):
+        for coordinate in np.flatnonzero(self.on_bound).tolist():
             bounded |= _pinned(space, self, coordinate)
-        for coordinate in np.flatnonzero(self.sharp):
+        for coordinate in np.flatnonzero(self.sharp).tolist():
             kinked |= space.moved_by(self.inside, coordinate)
         return bounded, kinked
 
@@ -89,7 +89,7 @@ def _explain(refusal: Refusal, space: Space) -> str:
         u[coordinate] = (space.high if sign > 0 else space.low)[coordinate] if sign else 0
         limit = space.entries(u)[space.labels.index(name)]
         moves.append(f"{name} runs to {u[coordinate] if np.isnan(limit) else limit:g}")
-    return str(refusal.cause.value[1].format(names=listing(names), moves=listing(moves)))
+    return refusal.cause.message.format(names=listing(names), moves=listing(moves))
 
 
 def _describe(space: Space, on_bound: Mask, kinked: Mask) -> str:

@@ -18,10 +18,10 @@ class Cause(Enum):
 
     LEVELS_OFF = (
         "unbounded",
-        "There is no finite maximum: the log-likelihood keeps rising, ever more slowly, as {moves}. "
-        "In a regression this is separation: a covariate or a level predicts some outcomes "
-        "perfectly, so drop or merge it, or add a penalty. Otherwise the data favour a limit of "
-        "the model, so fit that simpler model or bound the parameter with ml.interval.",
+        "There is no finite maximum: the log-likelihood keeps rising, ever more slowly, as "
+        "{moves}. In a regression this is separation: a covariate or a level predicts some "
+        "outcomes perfectly, so drop or merge it, or add a prior. Otherwise the data favour a "
+        "limit of the model, so fit that simpler model or bound the parameter with ml.interval.",
     )
     DIVERGES = (
         "unbounded",
@@ -82,6 +82,9 @@ class Cause(Enum):
         "The optimizer ran out of steps with {names} short of the maximum. Raise max_steps or "
         "tol, change its learning rate, or leave out optimizer= to use the default.",
     )
+
+    def __init__(self, status: Status, message: str) -> None:
+        self.status, self.message = status, message
 
     @property
     def is_level(self) -> bool:

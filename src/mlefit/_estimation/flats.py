@@ -15,6 +15,7 @@ from mlefit._runtime import Floats
 
 _EARLY, _LATE = 1e-2, 1e-4  # how far below the top the path is sampled
 _DRIFT = 0.1  # in conditional standard errors; settled coordinates move a tenth of that
+_PLATEAU = 0.7
 _SINGULAR = 1e-8
 _FAR_SHARES = (0.25, 0.5, 0.75, 1.5)
 _ESCAPE_STEPS = 30
@@ -41,7 +42,11 @@ def follow_drift(objective: Objective, top: Point, path: Sequence[Footprint]) ->
     (behind, back), (near, first) = ahead(-1.0), ahead(0.25)
     if behind is Trend.RISES:
         return Resume(objective(back.u, free))
-    if behind is Trend.LEVEL or near in (Trend.FALLS, Trend.BLOCKED):
+    # After a long plateau, what lies ahead is rounding or overflow, and says nothing.
+    level = next((past for past in path if past.value > top.value - _LATE), top)
+    plateau = (abs(chart.origin - chart.locate(level.u[free])) * scale)[drift.argmax()]
+    crossed = plateau > _PLATEAU and top.value - back.value > _LATE
+    if behind is Trend.LEVEL or (near in (Trend.FALLS, Trend.BLOCKED) and not crossed):
         return None
     if near is Trend.RISES and (first.value > top.value + _EARLY or ahead(1.0)[0] is Trend.FALLS):
         return Resume(objective(first.u, free))

@@ -28,11 +28,11 @@ class Progress:
         self._due = monotonic() + {True: 0.0, False: np.inf, None: _QUIET_SECONDS}[show]
         self._options = {"desc": "mlefit", "unit": unit, "total": total, "leave": False}
         self._bar: Any = None
-        self._done = 0
+        self._done, self._show = 0, show
 
     def advance(self, count: int = 1, note: str = "") -> None:
         self._done += count
-        if self._bar is None and monotonic() >= self._due:
+        if self._bar is None and monotonic() >= self._due and (count or self._show):
             from tqdm.auto import tqdm
 
             self._bar = tqdm(initial=self._done - count, **self._options)  # type: ignore[call-overload]

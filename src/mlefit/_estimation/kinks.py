@@ -1,4 +1,4 @@
-"""Maxima that are not smooth, such as a median: find them, prove them, and say what has no error."""
+"""Maxima that are not smooth, such as a median: find them, prove them, and mark them."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from mlefit._runtime import Floats, Mask
 
 _STEPS_PER_COORDINATE = 400
 _TOUCHING = 1e-6  # how far a tangent plane may pass from the top and still count as one of its own
+_RIPPLE = 1e-5
 _BALANCED = 1e-4
 _COUPLED = 0.1
 _LONG = 10  # widths; a flat top that is shorter still counts as a maximum
@@ -69,7 +70,7 @@ def settle(objective: Objective, survey: Survey) -> Kink | Finding:
         return None
     top = objective(best.u, top.free)
     slopes = np.array([point.gradient * widths for point in [top, *seen] if _touches(top, point)])
-    if not _balanced(slopes):
+    if not (_balanced(slopes) and _falls_steadily(objective, top, survey)):
         return None
     found = _classify(objective, top, widths)
     if isinstance(found, Kink):
@@ -93,7 +94,7 @@ def _climb(objective: Objective, point: Point, widths: Floats) -> list[Point]:
 
 def _touches(top: Point, point: Point) -> bool:
     predicted = point.value + point.gradient @ (top.u - point.u)[top.free]
-    return bool(max(abs(predicted - top.value), top.value - point.value) <= _TOUCHING)
+    return bool(abs(predicted - top.value) <= _TOUCHING and top.value - point.value <= _TOUCHING)
 
 
 def _balanced(slopes: Floats) -> bool:
@@ -102,6 +103,16 @@ def _balanced(slopes: Floats) -> bool:
 
     system = np.vstack([slopes.T, np.ones(len(slopes))])
     return bool(nnls(system, np.eye(len(system))[-1], maxiter=50 * len(slopes))[1] <= _BALANCED)
+
+
+def _falls_steadily(objective: Objective, top: Point, survey: Survey) -> bool:
+    """Whether the value only falls along each axis, which tells a kink from rounding noise."""
+    for walk in (walk for pair in survey.walks for walk in pair):
+        way = walk.u - survey.top.u
+        values = [objective.value(top.u + share * way) for share in np.geomspace(1e-3, 1, 12)]
+        if (np.diff(values) > _RIPPLE).any():
+            return False
+    return True
 
 
 def _ridge(

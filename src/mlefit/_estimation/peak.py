@@ -100,7 +100,7 @@ def noise(objective: Objective, point: Point) -> float:
 def probe_mismatch(
     peak: Peak, direction: Array, size: float, step: Array, up: Point, down: Point
 ) -> tuple[Array, Array]:
-    """Judge the points a ``step`` to both sides, which is ``size`` standard errors, in NumPy or JAX.
+    """Judge the points a ``step`` of ``size`` standard errors to both sides, in NumPy or JAX.
 
     Returns whether the gradients follow the Hessian, and by how much the values miss the gradients
     beyond what is allowed.

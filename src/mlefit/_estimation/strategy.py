@@ -68,7 +68,7 @@ def find_maximum(
     if (
         options.persevere
         and isinstance(outcome, Failure)
-        and outcome.refusal.cause.value[0] in ("unbounded", "stalled")
+        and outcome.refusal.cause.status in ("unbounded", "stalled")
     ):
         sample = subsample.subsample(objective, options.seed) or objective
         if outcome.refusal.cause is not Cause.OPTIMIZER_STOPPED and looks_negated(
@@ -127,7 +127,7 @@ def _second_opinion(
     trail: Trail,
     failure: Failure,
 ) -> Maximum | Failure:
-    """Bold first steps can land on a plateau, and a symmetric start can be one. Try without both."""
+    """Bold first steps can land on a plateau, and a symmetric start can be one. Avoid both."""
     if failure.refusal.cause is Cause.DIVERGES or not objective.likelihood.is_small:
         return failure
     chart = objective(start, free).chart(objective.space)
@@ -163,7 +163,7 @@ def _by_optimizer(
     verdict = Search(objective, free, judge, None).run(last, 1.0)
     if isinstance(verdict, Failure):
         if (
-            verdict.refusal.cause.value[0] in ("unbounded", "unidentified")
+            verdict.refusal.cause.status in ("unbounded", "unidentified")
             and verdict.point.value >= first.value
         ):
             return verdict._replace(point=last)

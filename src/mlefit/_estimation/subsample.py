@@ -95,6 +95,8 @@ def _corrected_maximum(sample: Objective, anchor: Point) -> Point:
         def __call__(self, u: Floats, free: Mask, order: int = 2) -> Point:
             point, step = sample(u, free), (u - anchor.u)[free]
             value = point.value - there.value + anchor.value + step @ (slope + bend @ step / 2)
-            return Point(u, free, value, point.gradient + slope + bend @ step, point.hessian + bend)
+            return Point(
+                u, free, float(value), point.gradient + slope + bend @ step, point.hessian + bend
+            )
 
     return maximise(Corrected(), anchor, 10).best

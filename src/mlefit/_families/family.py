@@ -60,7 +60,7 @@ class Family(Estimable):
             return fit_collection(*prepare_many(self, datasets, by, options))
 
     def verify(self, x: Any, **options: Any) -> Verification:
-        """Optimise from a neutral start, and compare with the closed form. A failed run is not ok."""
+        """Optimise from a neutral start, and compare with the closed form. Failure is not ok."""
         with float64():
             fitter, dataset = prepare(self, x, options | {"on_failure": "return"}, neutral=True)
             if extras := set(dataset.sources) - {"x", "held"}:

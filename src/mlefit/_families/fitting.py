@@ -18,7 +18,8 @@ from mlefit._families.inputs import Bundle, arguments, bundle, own_options
 from mlefit._families.starts import Estimable
 from mlefit._inference.many import Model
 from mlefit._inference.solution import Problem, Solution
-from mlefit._parameters.layout import unflatten
+from mlefit._parameters.constraints import Constraint
+from mlefit._parameters.layout import map_leaves, unflatten
 from mlefit._parameters.space import Space
 from mlefit._runtime import Array, Floats
 
@@ -55,36 +56,34 @@ class Fitter:
         return self._start(numbers(dataset))
 
     def model(self, collection: Collection) -> Model:
-        """The problem for many data sets. They share a start unless the start can decide the result."""
-        usable = []
-        for member in np.unique(np.linspace(0, len(collection.keys) - 1, _POOLED).astype(int)):
+        """The problem for many data sets. They share a start, unless it can decide the result."""
+        family, usable, refusal = self.family, [], ""
+        # Categories are counted in all the data, so that every fit has the same entries.
+        counted = bool(family.ranks) and not (family.multivariate or family.has_many_maxima)
+        step = 1 if counted else len(collection.keys) // _POOLED + 1
+        for member in range(0, len(collection.keys), step):
             try:
-                self._start(data := numbers(collection.dataset(member)))
+                x, conditions = arguments(data := numbers(collection.dataset(member)))
+                family.check(x, **conditions)
                 usable.append(data)
-            except InputError as problem:
-                last = problem
+            except InputError as error:
+                refusal = str(error)
         if not usable:
-            raise InputError(f"No data set could be fitted. One says: {last}")
-        alone = (
-            self.family.has_many_maxima or self.family.is_bounded_by_data or self.family.per_row()
-        )
+            raise InputError(f"No data set could be fitted. One says: {refusal}")
+        alone = family.has_many_maxima or family.is_bounded_by_data or family.per_row()
         pooled = usable[0] if alone else jax.tree.map(_joined, *usable)
         problem = Problem.of(self.loglik, self._start(pooled), None, **self.options)
+        if counted:
+            self._given = {name: problem.params[name].value for name in family.free}
         self.options |= {"progress": False, "on_failure": "return"}
         layout, rows = Space(problem.params).layout, collection.lengths.min()
 
         def is_final(values: Floats) -> bool:
             params = unflatten(layout, values)
-            return self.family.reordering(layout, params) is None and not self.family.collapse(
-                params, rows
-            )
+            return family.reordering(layout, params) is None and not family.collapse(params, rows)
 
-        return Model(
-            problem,
-            self.solve,
-            self.params if alone else None,
-            is_final if self.family.has_many_maxima else None,
-        )
+        own_params = self.params if alone else None
+        return Model(problem, self.solve, own_params, is_final if family.has_many_maxima else None)
 
     def _start(self, data: Mapping[str, Any]) -> Params:
         x, conditions = arguments(data)
@@ -93,11 +92,11 @@ class Fitter:
             start = self.family.neutral_start(x, event=conditions["event"])
         else:
             start = self.family.start(x, event=conditions["event"], given=self._given)
-        return (
-            start
-            if self._names is None
-            else {k: replace(v, names=self._names) for k, v in start.items()}
-        )
+
+        def named(name: str, own: Constraint) -> Constraint:
+            return own if name == "weights" else replace(own, names=self._names)
+
+        return dict(map_leaves(named, start)) if self._names else start
 
     def _arranged(self, solution: Solution) -> Solution:
         """The solution with its components in order, or as a failure if one has collapsed."""
@@ -106,24 +105,22 @@ class Fitter:
             return solution
         params = record.nested(record.values)
         if reason := self.family.collapse(params, record.nobs):
-            return replace(
-                solution,
-                record=replace(
-                    record, status="unbounded", message=reason, factor=record.factor * np.nan
-                ),
-            )
+            unknown = record.factor * np.nan
+            failed = replace(record, status="unbounded", message=reason, factor=unknown)
+            return replace(solution, record=failed)
         order = self.family.reordering(record.layout, params)
         if order is None:
             return solution
         start = solution.placed(dict(enumerate(record.values[order])))
         moved = solution.again(start, solution.free, starts=1, optimizer=None)
-        search = {"path_loglik": record.path_loglik, "path_values": record.path_values[:, order]}
-        maxima = [(loglik, count, values[order]) for loglik, count, values in record.maxima]
-        return replace(
-            moved,
-            problem=solution.problem,
-            record=replace(moved.record, starts=record.starts, maxima=maxima, **search),
+        searched = replace(
+            moved.record,
+            path_loglik=record.path_loglik,
+            path_values=record.path_values[:, order],
+            starts=record.starts,
+            maxima=[(loglik, count, values[order]) for loglik, count, values in record.maxima],
         )
+        return replace(moved, problem=solution.problem, record=searched)
 
 
 def prepare(

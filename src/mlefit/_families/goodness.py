@@ -80,7 +80,7 @@ def residuals(
     # Work from the smaller tail, so that a row far out keeps its digits.
     below = at_most + np.log1p(-np.nan_to_num(share * mass / np.exp(at_most)))
     above = at_least + np.log1p(-np.nan_to_num((1 - share) * mass / np.exp(at_least)))
-    return np.where(below < above, ndtri_exp(below), -ndtri_exp(above))
+    return np.asarray(np.where(below < above, ndtri_exp(below), -ndtri_exp(above)))
 
 
 def _log_tails(

@@ -21,7 +21,7 @@ _NUMBERS_AT_ONCE = 2**22
 
 @dataclass(frozen=True)
 class Replicates:
-    """``draw(count, rng)`` gives data sets of ``size`` numbers, and ``model`` sets up their fits."""
+    """``draw(count, rng)`` gives data sets of ``size`` numbers; ``model`` sets up their fits."""
 
     draw: Callable[[int, np.random.Generator], Any]
     model: Callable[[Any], tuple[Model, Collection]]

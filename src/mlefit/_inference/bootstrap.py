@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class Resampling:
 
     def units(self, replicate: int) -> Units:
         rng, (counts, _, clusters) = np.random.default_rng([self._seed, replicate]), self._units
+        drawn: Any
         if clusters is None and counts is not None:
             drawn = rng.multinomial(int(counts.sum()), counts / counts.sum())
         else:
@@ -70,7 +72,8 @@ class Resampling:
         def load(chunk: Indices) -> Load:
             weights = np.array([self.units(int(i)).weights() for i in chunk])
             own = [part.own({}, weights if part.program.weighted else None) for part in lanes]
-            return Load(*(np.broadcast_to(a, (len(chunk), space.size)) for a in box), own)
+            start, low, high = (np.broadcast_to(a, (len(chunk), space.size)) for a in box)
+            return Load(start, low, high, own)
 
         # The batch gives the observed information's errors and the plain log-likelihood only.
         plain = self._units.sampling_weights is None and solution.free.any()
@@ -109,7 +112,7 @@ def intervals(replicates: Floats, level: float, bca: tuple[Floats, Floats] | Non
 
 def accelerations(solution: Solution, slopes: Floats) -> Floats:
     """A sixth of the skewness of the units' influence on quantities with these whitened slopes."""
-    estimate, second, third = solution.estimate, 0.0, 0.0
+    estimate, (second, third) = solution.estimate, np.zeros((2, len(slopes)))
     for scores, counts in unit_scores(solution.objective, estimate.inside, estimate.factor):
         influence = scores @ np.nan_to_num(slopes).T
         second, third = second + counts @ influence**2, third + counts @ influence**3

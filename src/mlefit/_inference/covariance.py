@@ -86,6 +86,7 @@ class Covariance:
         if self.kind == "hessian" or not inverse_information.size:
             return inverse_information
         blocks = unit_scores(objective, u, inverse_information)
+        filling: Any
         if self._lags is not None:
             filling = _bartlett((scores for scores, _ in blocks), self._lags)
         else:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mlefit._errors import InputError
+from mlefit._errors import InputError, require_count
 from mlefit._inference.derived import Function
 from mlefit._inference.profile import Profiler
 from mlefit._inference.quantities import Quantity, of_entry, of_function
@@ -84,6 +84,8 @@ def curve(solution: Solution, what: str | Function, values: Any) -> Profile:
 def surface(
     solution: Solution, whats: Sequence[str | Function], values: Sequence[Any], profiled: bool
 ) -> Surface:
+    if whats[0] == whats[1]:
+        raise InputError("A surface needs two different quantities.")
     first, second = quantities = [_quantity(solution, what) for what in whats]
     x, y = (_grid(solution, *pair) for pair in zip(quantities, values, strict=True))
     top = solution.estimate.value
@@ -114,9 +116,10 @@ def _grid(solution: Solution, quantity: Quantity, values: Any) -> Floats:
     """The given values or, given their number, even steps over the plausible range."""
     if np.ndim(values):
         return np.asarray(values, float)
+    require_count("The number of points", values, least=2)
     ends = np.sort(quantity.distance(interval(solution, quantity, _SHOWN)))
-    ends = np.where(np.isfinite(ends), ends, [-4 * _SHOWN, 4 * _SHOWN])
-    return np.sort(quantity.report(np.linspace(*ends, values)))
+    low, high = np.where(np.isfinite(ends), ends, [-4 * _SHOWN, 4 * _SHOWN])
+    return np.sort(quantity.report(np.linspace(low, high, values)))
 
 
 def _quantity(solution: Solution, what: str | Function) -> Quantity:

@@ -34,7 +34,10 @@ def evaluate(function: Function, layout: Layout, entries: Floats) -> Floats:
     """``function(p)`` at each line of entries. It may be written in NumPy or in JAX."""
 
     def at(line: Any) -> Any:
-        return function(unflatten(layout, line))
+        result = function(unflatten(layout, line))
+        if result is None:
+            raise InputError("The function returned None. It must return a number or an array.")
+        return result
 
     if len(entries) > _WORTH_COMPILING:
         try:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mlefit._errors import InputError, listing
 from mlefit._estimation.peak import as_peak
+from mlefit._inference.covariance import Covariance
 from mlefit._inference.derived import Function, delta
 from mlefit._inference.record import Record
 from mlefit._inference.solution import Solution
@@ -61,24 +62,30 @@ def score(full: Solution, null: Solution) -> Test:
     space, estimate, tested = full.space, null.estimate, full.free & ~null.free
     if not tested.any():
         raise InputError("A score test needs at least one free parameter to hold.")
-    regular = (estimate.smooth == null.free).all() and (estimate.exact == estimate.inside).all()
-    peak = (
-        as_peak(full.objective(just_inside(space, estimate.inside), full.free)) if regular else None
-    )
-    if peak is None:
+    if (estimate.smooth != null.free).any() or (estimate.exact != estimate.inside).any():
         raise InputError(
-            "The score test does not apply at this null: it is on a bound or a kink, or the "
-            "observed information there is not positive definite. Use ml.lr_test."
+            "The score test does not apply to a null on a bound or a kink. Use ml.lr_test."
         )
-    information = np.zeros((space.size, len(peak.factor)))
-    information[full.free] = peak.factor
-    factor = full.covariance.factor(full.objective, estimate.inside, information)
-    bread = information if full.covariance.robust else factor
-    step = (bread @ (peak.point.gradient @ bread[full.free]))[tested]
+    point, covariance, note = full.objective(estimate.inside, full.free), full.covariance, ""
+    if peak := as_peak(point):
+        information = np.zeros((space.size, len(peak.factor)))
+        information[full.free] = peak.factor
+    elif covariance.robust or (full.estimate.smooth != full.free).any():
+        raise InputError(
+            "The observed information at this null is not positive definite, as happens far from "
+            "the estimate. Use a Wald or a likelihood-ratio test."
+        )
+    else:  # the outer product needs only some basis to be computed in
+        information, covariance = full.estimate.factor, Covariance("opg", full.objective.likelihood)
+        if full.covariance.kind != "opg":
+            note = "This is the OPG form, as the information at the null is not positive definite."
+    factor = covariance.factor(full.objective, estimate.inside, information)
+    bread = information if covariance.robust else factor
+    step = (bread @ (point.gradient @ bread[full.free]))[tested]
     se = np.linalg.norm(factor[tested], axis=1)
     whitened = np.linalg.lstsq(factor[tested] / se[:, None], step / se)[0]
     statistic, df = float(whitened @ whitened), int(tested.sum())
-    return Test("Score", statistic, df, _tail(statistic, df))
+    return Test("Score", statistic, df, _tail(statistic, df), note)
 
 
 def likelihood_ratio(null: Record, full: Record, solution: Solution | None) -> Test:
@@ -97,7 +104,10 @@ def likelihood_ratio(null: Record, full: Record, solution: Solution | None) -> T
     statistic = max(statistic, 0.0)
     edges, identified = _null_on_bounds(null, full, solution)
     if not edges:
-        return Test("Likelihood-ratio", statistic, df, _tail(statistic, df))
+        unknown = ~np.isin(full.labels, null.labels) & np.isfinite(full.limits).any(axis=0)
+        note = "A stored fit cannot tell if this null is on a bound. If so, p is conservative."
+        note *= solution is None and bool(unknown.any())
+        return Test("Likelihood-ratio", statistic, df, _tail(statistic, df), note)
     note = f"The null puts {listing(edges)} on a bound"
     if not identified:
         note += ", where other parameters drop out. No chi-squared law applies; simulate the null."

@@ -23,7 +23,7 @@ from mlefit._likelihood import groups
 from mlefit._likelihood.lanes import Lanes
 from mlefit._likelihood.likelihood import Likelihood
 from mlefit._likelihood.selection import Sampling
-from mlefit._likelihood.tracing import LogLikelihood, takes_mask
+from mlefit._likelihood.tracing import LogLikelihood
 from mlefit._parameters.chart import Chart
 from mlefit._parameters.space import Space
 from mlefit._runtime import Floats, Indices
@@ -41,11 +41,13 @@ class Model:
     """Starts and bounds from each data set, where one start does not serve for all."""
     is_final: Callable[[Floats], bool] | None = None
     """Whether a regular maximum, by its entries, is what the single fit would return."""
+    is_plain: bool = False
+    """Whether the single fit is just the problem, from the same start."""
 
     @classmethod
     def of(cls, problem: Problem) -> Model:
         quiet = problem.with_options({"progress": False})
-        return cls(problem, lambda dataset: replace(quiet, data=dataset).solve())
+        return cls(problem, lambda dataset: replace(quiet, data=dataset).solve(), is_plain=True)
 
 
 class Shelf(NamedTuple):
@@ -65,16 +67,16 @@ def fit_all(model: Model, collection: Collection, with_factors: bool = False) ->
             for done in _Run(model, space, collection, shelf, estimates):
                 progress.advance(done)
         for member in map(int, np.flatnonzero(estimates.status == "invalid")):
-            estimates.add(member, _attempt(lambda i=member: model.single(collection.dataset(i))))
+            estimates.add(member, _attempt(lambda i: model.single(collection.dataset(i)), member))
             progress.advance()
     if (estimates.status == "invalid").all():  # then it is the model that is wrong
         raise InputError(f"No data set could be fitted. The first says: {estimates.messages[0]}")
     return estimates
 
 
-def _attempt(fit: Callable[[], Solution]) -> Record | InputError:
+def _attempt(fit: Callable[..., Solution], *arguments: Any) -> Record | InputError:
     try:
-        return fit().record
+        return fit(*arguments).record
     except InputError as problem:
         return problem
 
@@ -82,24 +84,22 @@ def _attempt(fit: Callable[[], Solution]) -> Record | InputError:
 def _shelves(loglik: LogLikelihood, space: Space, collection: Collection) -> Iterator[Shelf]:
     for members in collection.kinds():
         members = members[collection.lengths[members] > 0]
-        lengths, masked = collection.lengths[members], None
-        if members.size and lengths.min() < lengths.max():
-            example, n = collection.dataset(members[lengths.argmax()]), int(lengths.max())
-            total = (
-                groups.masked_total(loglik, example)
-                if takes_mask(loglik)
-                else groups.padded_total(loglik, space, example, n)
-            )
-            masked = total and (lambda p, arrays, total=total: total(p, arrays[:-1], arrays[-1]))
-        padded = bucket_lengths(lengths)
-        for length in np.unique(padded if masked else lengths):
-            own = (padded if masked else lengths) == length
-            # Without a mask, only rows that are proven independent are padded, by their term.
-            yield Shelf(
-                members[own],
-                int(length if lengths.min() == lengths.max() else padded[own][0]),
-                masked,
-            )
+        lengths = collection.lengths[members]
+        if len(np.unique(lengths)) == 1:
+            yield Shelf(members, int(lengths[0]), None)
+        elif members.size:
+            example = collection.dataset(members[lengths.argmax()])
+            masked, padded = _masked(loglik, space, example, lengths.max()), bucket_lengths(lengths)
+            # Without a mask each length is traced, and padded only if its rows prove independent.
+            kinds = padded if masked else lengths
+            for kind in np.unique(kinds):
+                yield Shelf(members[kinds == kind], int(padded[kinds == kind][0]), masked)
+
+
+def _masked(loglik: LogLikelihood, space: Space, example: Dataset, n: int) -> LogLikelihood | None:
+    """The function of padded columns followed by their mask, if padding leaves it the same."""
+    total = groups.total_with_mask(loglik, space, example, n)
+    return total and (lambda p, arrays: total(p, arrays[:-1], arrays[-1]))
 
 
 class _Run:
@@ -191,10 +191,12 @@ class _Run:
             self._problem.options,
             [Chart(*box) for box in self._boxes(members).swapaxes(0, 1)],
         )
-        starts = np.concatenate([
-            dispersed(chart, (u, factor) if regular else None, self._collection.lengths[member], options.starts - 1, options.seed)
-            for member, chart, u, factor, regular in zip(members, charts, first.u, first.factor, first.regular, strict=True)
-        ])  # fmt: skip
+        ends, lengths = zip(first.u, first.factor, strict=True), self._collection.lengths[members]
+        around = [
+            end if regular else None for end, regular in zip(ends, first.regular, strict=True)
+        ]
+        each = zip(charts, around, lengths, strict=True)
+        starts = np.concatenate([dispersed(*own, options.starts - 1, options.seed) for own in each])
         owners = np.repeat(members, options.starts - 1)
         runs = batch.climb(np.arange(len(starts)), lambda own: self._load(owners[own], starts[own]))
         every = Climbs(
@@ -233,11 +235,10 @@ class _Run:
         if model.own_params:
             return
         # Padded data share the shelf's compiled kernels. Whatever fails here is fitted in full.
+        is_the_single_fit = model.is_plain and self._problem.options.starts == 1
         for i in np.flatnonzero(~regular & usable & np.isfinite(climbs.value)):
-            result = _attempt(lambda i=i: self._resume(int(members[i]), climbs.u[i]))
-            if isinstance(result, Record) and (
-                result.converged or self._problem.options.starts == 1
-            ):
+            result = _attempt(self._resume, int(members[i]), climbs.u[i])
+            if isinstance(result, Record) and (result.converged or is_the_single_fit):
                 self._estimates.add(int(members[i]), result)
 
     def _resume(self, member: int, end: Floats) -> Solution:

@@ -26,7 +26,7 @@ from mlefit._solver.trust_region import resolution
 _STIFFNESS = 30.0  # the spring's, in units of the profile's own
 _ON_PROFILE = 1e-4  # standard errors
 _ON_LEVEL = 1e-3  # in the signed root; the last step, which is linear, squares it
-_PULLS = 80
+_PULLS, _TIGHTENINGS = 80, 16
 _OPEN_END = 1e9  # standard errors
 
 
@@ -167,12 +167,13 @@ class Profiler:
 
     def at(self, start: Rest, targets: Floats) -> tuple[float, Rest]:
         """The fall at exactly these values, NaN if they are out of reach, and a next start."""
-        rest: Rest | None = start
-        for _ in range(6):
-            assert rest is not None
-            rest = self.pull(rest, targets + rest.tension / _STIFFNESS**2, _STIFFNESS)
-            if rest is None:
+        rest, stiffness = start, _STIFFNESS
+        for _ in range(_TIGHTENINGS):
+            pulled = self.pull(rest, targets + rest.tension / stiffness**2, stiffness)
+            if pulled is None:
                 break
-            if abs(rest.reached - targets).max() < 1e-3:
-                return rest.fall + float(rest.tension @ (targets - rest.reached)), rest
+            rest, stiffness = pulled, 2 * stiffness
+            rise = rest.tension * (targets - rest.reached)
+            if abs(rest.reached - targets).max() < 1e-3 and abs(rise).sum() < 1e-3:
+                return rest.fall + float(rise.sum()), rest
         return np.nan, start

@@ -53,9 +53,11 @@ class Quantity:
         self._centre = raw.value(estimate.inside)
         if not np.isfinite(self._centre):
             raise InputError(f"{label} is not finite at the estimate, so it has no profile.")
-        spreads = list(
-            raw(estimate.inside, estimate.smooth).gradient @ estimate.factor[estimate.smooth]
-        )
+        slopes = raw(estimate.inside, estimate.smooth).gradient @ estimate.factor[estimate.smooth]
+        # A function such as a square can be flat at the estimate, and still vary within an error.
+        beside = np.clip(estimate.inside + estimate.factor.T, space.low, space.high)
+        secants = np.nan_to_num([raw.value(u) - self._centre for u in beside], posinf=0, neginf=0)
+        spreads = list(secants if np.linalg.norm(slopes) < np.linalg.norm(secants) / 10 else slopes)
         top = Point(estimate.inside, estimate.smooth, estimate.value, np.empty(0), np.empty(0))
         inwards = np.where(estimate.on_bound, np.sign(top.u - nearest_bounds(space, top.u)), 1)
         for i in np.flatnonzero(estimate.on_bound | estimate.sharp):

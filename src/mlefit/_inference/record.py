@@ -99,6 +99,6 @@ class Record:
 
 def normal_quantile(level: float) -> float:
     """The half-width, in standard errors, of a two-sided interval."""
-    if not 0 < level < 1:
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
         raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
     return -NormalDist().inv_cdf((1 - level) / 2)

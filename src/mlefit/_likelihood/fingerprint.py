@@ -45,10 +45,14 @@ def _params(graph: Graph, node: Node, n: int | None) -> Hashable:
 
 
 def _freeze(value: Any) -> Hashable:
-    if isinstance(value, list):
-        return tuple(value)
+    if type(value) is list:
+        return tuple(map(_freeze, value))
     if isinstance(value, float):
         return value.hex()  # NaN equals itself, and the zeros differ
     if hasattr(value, "__array__") and not isinstance(value, type):
         return np.asarray(value).tobytes()
-    return value if isinstance(value, Hashable) else object()
+    try:
+        hash(value)
+    except TypeError:
+        return object()  # equal to nothing, so the graph is compiled afresh
+    return value  # type: ignore[no-any-return]

@@ -21,7 +21,7 @@ _SIMPLE_NUMBERS = {0.0, 0.5, 1.0, 2.0, np.inf}
 class Node(NamedTuple):
     """One operation. ``inner`` holds the graphs among its parameters, such as a loop's body."""
 
-    primitive: core.Primitive
+    primitive: Any
     params: dict[str, Any]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
@@ -30,7 +30,7 @@ class Node(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.primitive.name
+        return str(self.primitive.name)
 
     def bind(self, *args: Array, **changed: Any) -> Sequence[Array]:
         params = self.primitive.get_bind_params(self.params | changed)
@@ -82,11 +82,11 @@ class Graph:
     def used(self) -> set[int]:
         return {*self.outputs, *(value for node in self.nodes for value in node.inputs)}
 
-    def downstream(self, values: Iterable[int]) -> set[int]:
-        """These values and all that depend on them."""
+    def downstream(self, values: Iterable[int], stop_at: str = "") -> set[int]:
+        """These values and all that depend on them, other than through one primitive."""
         reached = set(values)
         for node in self.nodes:
-            if not reached.isdisjoint(node.inputs):
+            if node.name != stop_at and not reached.isdisjoint(node.inputs):
                 reached.update(node.outputs)
         return reached
 
@@ -125,9 +125,10 @@ class Graph:
             if not isinstance(atom, core.Literal):
                 return known[atom]
             # XLA simplifies around simple numbers, and JAX's own functions never change theirs.
-            tunable = outermost and atom.aval.dtype.kind == "f" and atom.aval.ndim == 0
+            aval: Any = atom.aval
+            tunable = outermost and aval.dtype.kind == "f" and aval.ndim == 0
             tunable = tunable and abs(float(atom.val)) not in _SIMPLE_NUMBERS
-            return constant(atom.aval, atom.val, tunable or atom.aval.ndim > 0)
+            return constant(aval, atom.val, tunable or aval.ndim > 0)
 
         body = _open(jaxpr)
         known = dict(zip(body.invars, args, strict=True))

@@ -31,10 +31,8 @@ def group_traces(
     """One trace for each length that groups are padded to, and the groups that it covers."""
     n, order, sizes = len(groups), np.argsort(groups, kind="stable"), np.bincount(groups)
     starts = sizes.cumsum() - sizes
-    uneven = sizes.min() < sizes.max()
-    proven = padded_total(loglik, space, dataset, n) if uneven and not takes_mask(loglik) else None
-    total = proven or masked_total(loglik, dataset)
-    lengths = bucket_lengths(sizes) if uneven and (proven or takes_mask(loglik)) else sizes
+    padded = total_with_mask(loglik, space, dataset, n) if sizes.min() < sizes.max() else None
+    total, lengths = padded or _called(loglik, dataset), bucket_lengths(sizes) if padded else sizes
     axes = [0 if column.shape[:1] == (n,) else None for column in dataset.columns]
 
     def each_group(p: Any, arrays: Sequence[Array]) -> Array:
@@ -45,6 +43,13 @@ def group_traces(
         rows, mask = padded_rows(starts[members], sizes[members], length)
         columns = [*dataset.take(order[rows], n).columns, from_array("mask", mask)]
         yield trace(each_group, space, replace(dataset, columns=columns, build=list)), members
+
+
+def total_with_mask(loglik: LogLikelihood, space: Space, dataset: Dataset, n: int) -> Total | None:
+    """The function on padded rows, if it takes a mask itself or provably can be given one."""
+    if takes_mask(loglik):
+        return _called(loglik, dataset)
+    return padded_total(loglik, space, dataset, n)
 
 
 def padded_total(loglik: LogLikelihood, space: Space, dataset: Dataset, n: int) -> Total | None:
@@ -72,7 +77,7 @@ def padded_total(loglik: LogLikelihood, space: Space, dataset: Dataset, n: int) 
     return total
 
 
-def masked_total(loglik: LogLikelihood, dataset: Dataset) -> Total:
+def _called(loglik: LogLikelihood, dataset: Dataset) -> Total:
     def total(p: Any, arrays: Sequence[Array], mask: Array) -> Array:
         return sum(
             term.sum() for term in jax.tree.leaves(call(loglik, p, dataset.build(arrays), mask))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -44,7 +44,7 @@ class Lanes:
         )
 
     def own(self, columns: Values, weights: Floats | None = None) -> Inputs:
-        """One call's inputs, from arrays with a leading axis. Weights are by the likelihood's units."""
+        """One call's inputs, from arrays with a leading axis. Weights are by unit."""
         inputs = self._arrange(columns, 1)
         if weights is not None:
             weights = weights if self._term.units is None else weights[:, self._term.units]
@@ -63,16 +63,20 @@ class Lanes:
         return inputs
 
 
-def evaluate(program: Program, order: int | None, guarded: bool, u: Array, inputs: Inputs) -> Any:
-    """One lane's derivatives up to ``order`` or, if that is None, its count of bad indices."""
+def evaluate(program: Program, order: int, guarded: bool, u: Array, inputs: Inputs) -> Array:
+    """One lane's derivatives up to ``order``."""
+    return derivatives(program, order, guarded, u, *_as_block(program, inputs))
+
+
+def count_bad_indices(program: Program, u: Array, inputs: Inputs) -> Array:
+    if not slips.indexing_nodes(program.graph, program.given):
+        return 0
+    return slips.count_bad_indices(program, u, *_as_block(program, inputs))
+
+
+def _as_block(program: Program, inputs: Inputs) -> tuple[Constants, list[Array], Array]:
     given = {value: inputs[str(i)] for i, value in enumerate(program.given)}
     scalars = jnp.array([given[value] for value in program.scalars], float)
     constants = Constants(inputs["n"], scalars, [given[value] for value in program.arrays])
-    columns = [given[value] for value in program.columns] + [
-        inputs.get("weights")
-    ] * program.weighted
-    if order is not None:
-        return derivatives(program, order, guarded, u, constants, columns, inputs["n"])
-    if slips.indexing_nodes(program.graph, program.given):
-        return slips.count_bad_indices(program, u, constants, columns, inputs["n"])
-    return 0
+    weights = [inputs["weights"]] if program.weighted else []
+    return constants, [given[value] for value in program.columns] + weights, inputs["n"]

@@ -16,7 +16,7 @@ from mlefit._likelihood import groups, slips
 from mlefit._likelihood.kernels import derivatives
 from mlefit._likelihood.mixing import changes_the_model, mixes_rows
 from mlefit._likelihood.scores import scores
-from mlefit._likelihood.selection import Sampling, Selection, Units, select_rows
+from mlefit._likelihood.selection import Sampling, Units, select_rows
 from mlefit._likelihood.term import Term
 from mlefit._likelihood.tracing import LogLikelihood, Trace, takes_mask, trace, trace_total
 from mlefit._parameters.space import Space
@@ -120,16 +120,13 @@ class Likelihood:
         return np.array([self.prior.sum(derivatives, u, 0, False)[0] for u in points])
 
     def rows_not_finite(self, u: Floats) -> Mask:
-        flags = np.zeros(0, bool)
+        if not self.is_grouped:
+            return slips.rows_not_finite(self.terms[0].trace, u)
+        members: Indices = self.selection.options["group"]
+        flags = np.zeros(members.max() + 1, bool)
         for term in self.terms:
-            own = slips.rows_not_finite(term.trace, u)
-            if term.units is None:
-                return own
-            flags = (
-                flags if flags.size else np.zeros(self.selection.options["group"].max() + 1, bool)
-            )
-            flags[term.units] = own
-        return flags[self.selection.options["group"]]
+            flags[term.units] = slips.rows_not_finite(term.trace, u)
+        return flags[members]
 
     def name_rows(self, flags: Mask) -> str:
         return name_rows(flags, self.selection.positions)
@@ -154,6 +151,11 @@ class Likelihood:
             self._tracer, self.space, dataset, traced, True
         ):
             raise changes_the_model("missing='drop'")
+        if sampling.missing == "drop" and traced.has_separate_samples:
+            raise InputError(
+                "missing='drop' cannot tell whether these terms share their rows. Remove the "
+                "missing values from each sample before fitting."
+            )
         options = sampling.read(dataset)
         self.selection = select_rows(dataset, traced.columns.values(), options, n, sampling.missing)
         if self.selection.positions is not None:
@@ -182,7 +184,7 @@ class Likelihood:
             takes_mask(loglik) or not groups.padded_total(loglik, self.space, dataset, n)
         ):
             raise changes_the_model("missing='drop'")
-        self.selection: Selection = select_rows(dataset, used, options, n, sampling.missing)
+        self.selection = select_rows(dataset, used, options, n, sampling.missing)
         dataset, by_row = self.selection.dataset, dict(self.selection.options)
         members = by_row.pop("group")
         self.units = Units(**{name: _per_group(name, v, members) for name, v in by_row.items()})

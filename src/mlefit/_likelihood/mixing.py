@@ -60,7 +60,8 @@ def _separate(
     tracer: Tracer, space: Space, dataset: Dataset, trace: Trace, n: int, may_count: bool
 ) -> bool:
     if not any(column.shape[:1] == (n,) for column in trace.columns.values()):
-        return independent_rows(trace.graph, n, trace.parameters)
+        reads_rows = trace.columns or any(map(np.ndim, trace.captured.values()))
+        return not reads_rows or independent_rows(trace.graph, n, trace.parameters)
     rng = np.random.default_rng(0)
     rows = rng.integers(n, size=UNUSUAL_LENGTH + (n == UNUSUAL_LENGTH))
     other = tracer(dataset.take(rows, n))

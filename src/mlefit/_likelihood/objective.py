@@ -13,6 +13,9 @@ from mlefit._parameters.chart import Chart
 from mlefit._parameters.space import Space
 from mlefit._runtime import Floats, Mask
 
+MISSING_RULE = (NotImplementedError, TypeError, ValueError)
+"""The ways in which JAX reports that it cannot differentiate a function."""
+
 
 class Point(NamedTuple):
     """The log-likelihood at ``u``, with its derivatives in the ``free`` coordinates.
@@ -67,7 +70,7 @@ class Method(IntEnum):
 
 
 class Objective:
-    """Evaluates a likelihood, and moves to a surer method when derivatives fail where it matters."""
+    """Evaluates a likelihood, and moves to a surer method when its derivatives fail."""
 
     def __init__(self, likelihood: Likelihood, method: Method = Method.AUTODIFF) -> None:
         self.likelihood, self.space, self.method = likelihood, likelihood.space, method
@@ -114,7 +117,7 @@ class Objective:
         try:
             guarded = self.method is Method.GUARDED
             value, gradient, hessian = self.likelihood.derivatives(u, order, guarded)
-        except (NotImplementedError, TypeError, ValueError):  # how JAX reports a missing rule
+        except MISSING_RULE:
             if order == 0:
                 raise
             self.method, self.has_rules = Method.DIFFERENCES, False

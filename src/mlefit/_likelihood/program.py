@@ -131,7 +131,7 @@ class Program:
     ) -> Sums:
         if self.n is None:
             return step(state, Rows({}, columns[0] if self.weighted else None, 1.0))
-        axes = [row_axis(self.graph, value, self.n) for value in self.columns]
+        axes = [self.graph.shape(value).index(self.n) for value in self.columns]
         size = min([self.blocking.tile, *(len(column) for column in columns)])
 
         def on_tile(index: Array, state: Sums) -> Sums:
@@ -207,7 +207,8 @@ class Program:
         """The shared values through which parameters reach the rows, predictors apart."""
         read = [value for node in self.row_nodes for value in node.inputs] + self.graph.outputs
         made = {value for node in self._stages[1] for value in node.outputs}
-        shared = (v for v in dict.fromkeys(read) if v in self.varying and v not in made)
+        moving = self.graph.downstream(self.layout, stop_at="stop_gradient")
+        shared = (v for v in dict.fromkeys(read) if v in moving and v not in made)
         return [value for value in shared if self.graph.is_float(value)]
 
     @cached_property

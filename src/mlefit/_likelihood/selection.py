@@ -56,7 +56,7 @@ class Units(NamedTuple):
     cluster: Indices | None = None
 
     def weights(self) -> Floats | None:
-        """Each unit's weight. Sampling weights average 1, so that no tolerance feels their scale."""
+        """Each unit's weight. Sampling weights average 1, so no tolerance feels their scale."""
         if self.sampling_weights is None:
             return self.freq_weights
         relative: Floats = self.sampling_weights / self.weight_scale
@@ -92,7 +92,8 @@ def select_rows(
         if column.shape != (n,):
             raise InputError(f"{name} has shape {column.shape}, but there are {n} rows.")
     weights = [column.values == 0 for name, column in options.items() if name.endswith("weights")]
-    absent, incomplete = np.any(weights, axis=0), np.False_
+    absent = np.any(weights, axis=0)
+    incomplete: Any = np.False_
     for column in [*(used if missing != "keep" else []), *options.values()]:
         flags = _missing_rows(column, absent, n)
         if flags is not None and (missing != "drop" or len(flags) != n):
@@ -121,6 +122,6 @@ def _missing_rows(column: Column, absent: Any, n: int | None) -> Mask | None:
     entries = column.missing()
     if entries is None:
         return None
-    flags: Mask = np.atleast_1d(entries).reshape(max(column.shape[:1], default=1), -1).any(axis=1)
+    flags = np.asarray(entries.reshape(max(column.shape[:1], default=1), -1).any(axis=1))
     flags = flags & ~absent if len(flags) == n else flags
     return flags if flags.any() else None

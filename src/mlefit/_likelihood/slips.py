@@ -16,7 +16,7 @@ from mlefit._likelihood.graph import Apply, Graph, Node, Values
 from mlefit._likelihood.program import Constants, Program, Rows
 from mlefit._likelihood.rows import ELEMENTWISE
 from mlefit._likelihood.tracing import Trace
-from mlefit._runtime import Array, Floats
+from mlefit._runtime import Array, Floats, Mask
 
 _INDEXING = {"dynamic_slice", "dynamic_update_slice", "gather", "scatter", "scatter-add"}
 
@@ -96,7 +96,7 @@ def explain_bad_index(trace: Trace, u: Floats, positions: Any) -> InputError:
     )
 
 
-def rows_not_finite(trace: Trace, u: Floats) -> Any:
+def rows_not_finite(trace: Trace, u: Floats) -> Mask:
     """Flags for the rows whose log-likelihood is not finite, as far as rows can be told apart."""
     graph, n = trace.graph, trace.length
     summed = [node.inputs[0] for node in graph.nodes if node.name == "reduce_sum"]
@@ -108,7 +108,7 @@ def rows_not_finite(trace: Trace, u: Floats) -> Any:
         values = graph.run(given, graph.nodes)
         return [~jnp.isfinite(values[term]).reshape(n, -1).all(axis=1) for term in terms]
 
-    return np.any([np.zeros(n or 0, bool), *flag(trace.at(u))], axis=0)
+    return np.asarray(np.any([np.zeros(n or 0, bool), *flag(trace.at(u))], axis=0))
 
 
 def _check(graph: Graph, suspects: list[Node], given: Values, apply: Apply) -> list[Any]:

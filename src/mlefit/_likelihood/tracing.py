@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -24,7 +25,8 @@ LogLikelihood: TypeAlias = Callable[..., Any]
 _ADVICE: dict[type[Exception], str] = {
     jax.errors.TracerArrayConversionError: (
         "passes a parameter or the data to NumPy or SciPy. Use jax.numpy and jax.scipy: "
-        "jnp.log for np.log. To index a NumPy array by the data, wrap it in jnp.asarray."
+        "jnp.log for np.log. Wrap a pandas object, or a NumPy array that the data index, in "
+        "jnp.asarray(np.asarray(...))."
     ),
     jax.errors.TracerBoolConversionError: (
         "has a Python `if`, `and`, `or`, `min` or `max` on a parameter or the data. "
@@ -71,6 +73,14 @@ class Trace:
         return not self.is_tuple and bool(self.graph.shape(self.graph.outputs[0]))
 
     @property
+    def has_separate_samples(self) -> bool:
+        """Whether two of the terms read data, and no column is read by all that do."""
+        reached = [
+            self.graph.downstream([value]) & set(self.graph.outputs) for value in self.columns
+        ]
+        return bool(reached) and set.union(*reached) not in reached
+
+    @property
     def values_returned(self) -> int:
         return sum(shape[0] for shape in map(self.graph.shape, self.graph.outputs) if shape)
 
@@ -84,21 +94,28 @@ def trace(loglik: LogLikelihood, space: Space, dataset: Dataset) -> Trace:
     """Trace afresh, so that a changed global or closure is always seen."""
     if not callable(loglik):
         raise InputError("loglik must be a function loglik(p, data).")
-    floats = [c.as_float() if c.dtype == bool else c for c in dataset.columns]
-    has_booleans = any(column.dtype == bool for column in dataset.columns)
-    # JAX refuses some arithmetic on booleans and does some in float32. There, use 0.0 and 1.0.
+    booleans = [column.dtype == bool for column in dataset.columns]
+    if not any(booleans):
+        return _trace(loglik, space, dataset)
+    # JAX refuses some arithmetic on booleans, does some in float32, and takes + for `or`. There,
+    # use 0.0 and 1.0, unless the function needs booleans elsewhere.
+    floats = [
+        c.as_float() if flag else c for c, flag in zip(dataset.columns, booleans, strict=True)
+    ]
     try:
         traced = _trace(loglik, space, dataset)
     except InputError:
-        if not has_booleans:
-            raise
         return _trace(loglik, space, replace(dataset, columns=floats))
-    if has_booleans and any(getattr(a, "dtype", None) == np.float32 for a in traced.graph.avals):
-        try:
-            return _trace(loglik, space, replace(dataset, columns=floats))
-        except InputError:
-            pass
+    with suppress(InputError):
+        if _oddities(traced.graph):
+            other = _trace(loglik, space, replace(dataset, columns=floats))
+            return other if _oddities(other.graph) < _oddities(traced.graph) else traced
     return traced
+
+
+def _oddities(graph: Graph) -> int:
+    narrow = sum(getattr(aval, "dtype", None) == np.float32 for aval in graph.avals)
+    return narrow + sum(node.name == "or" for node in graph.nodes)
 
 
 def trace_total(function: Callable[[Any], Any], space: Space, role: str) -> Trace:
@@ -118,14 +135,14 @@ def call(loglik: LogLikelihood, p: Any, data: Any = None, mask: Array = None) ->
     if takes_mask(loglik):
         result = loglik(p, data, mask)
     else:
-        result = loglik(p) if data is None and _arguments(loglik) == 1 else loglik(p, data)
+        result = loglik(p) if data is None and _arguments(loglik) <= 1 else loglik(p, data)
 
     def real(term: Array) -> Array:
         if not takes_mask(loglik) or term.shape[:1] != mask.shape:
             return term
         return jnp.where(jnp.expand_dims(mask, range(1, term.ndim)), term, 0.0)
 
-    if isinstance(result, tuple):
+    if isinstance(result, tuple) or (isinstance(result, list) and any(map(np.ndim, result))):
         return tuple(real(_as_term(term)) for term in result)
     return real(_as_term(result))
 

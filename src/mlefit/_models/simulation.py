@@ -92,7 +92,8 @@ def simulate(
         if isinstance(fitted, Family):
             fitter, collection = prepare_many(fitted, samples, None, options)
             return fitter.model(collection), collection
-        return Model.of(Problem.of(*fitted, None, **options)), collect(samples, None)
+        loglik, params = fitted
+        return Model.of(Problem.of(loglik, params, None, **options)), collect(samples, None)
 
     def run(size: int) -> Estimates:
         def draw(count: int, rng: np.random.Generator) -> Any:

@@ -162,7 +162,7 @@ class Correlation(Constraint):
         diagonal = np.diagonal(value, axis1=-2, axis2=-1)
         _require((abs(diagonal - 1) < _ROUNDING).all(), "have ones on its diagonal")
         left = np.sqrt((factor[..., ::-1] ** 2).cumsum(axis=-1)[..., ::-1])
-        return (factor / left)[..., np.tri(value.shape[-1], k=-1, dtype=bool)].ravel()
+        return np.ravel((factor / left)[..., np.tri(value.shape[-1], k=-1, dtype=bool)])
 
     @staticmethod
     def decode(coordinates: Array, shape: tuple[int, ...]) -> Array:
@@ -194,10 +194,12 @@ def positive(value: ArrayLike, *, names: Names = None) -> Constraint:
 
 
 def interval(
-    value: ArrayLike, low: ArrayLike, high: ArrayLike, *, names: Names = None
+    value: ArrayLike, low: ArrayLike | None, high: ArrayLike | None, *, names: Names = None
 ) -> Constraint:
     """A parameter whose entries lie in ``[low, high]``. Either end may be infinite, or an array."""
-    return Constraint(value, names, low, high)
+    return Constraint(
+        value, names, -np.inf if low is None else low, np.inf if high is None else high
+    )
 
 
 def simplex(value: ArrayLike, *, names: Names = None) -> Constraint:
@@ -238,7 +240,7 @@ def _require(holds: bool | np.bool_, requirement: str) -> None:
 def _cholesky(matrix: Floats) -> Floats:
     _require(matrix.ndim >= 2 and matrix.shape[-1] == matrix.shape[-2], "be a square matrix")
     try:
-        factor: Floats = np.linalg.cholesky(matrix)
+        factor = np.asarray(np.linalg.cholesky(matrix), np.float64)
     except np.linalg.LinAlgError:
         raise InputError("be positive definite") from None
     size = np.linalg.norm(factor, axis=-1, keepdims=True)

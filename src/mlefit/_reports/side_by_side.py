@@ -15,12 +15,13 @@ def side_by_side(records: Mapping[str, Record]) -> Table:
     for label in dict.fromkeys(label for own in cells for label in own):
         estimates, errors = zip(*(own.get(label, ("", "")) for own in cells), strict=True)
         rows += [[label, *estimates], ["", *errors]]
-    for title, spec, values in [
+    footer: list[tuple[str, str, list[float | None]]] = [
         ("observations", ",.10g", [record.nobs for record in records.values()]),
         ("loglik", ".2f", [record.loglik for record in records.values()]),
         ("AIC", ".1f", [record.criteria["aic"] for record in records.values()]),
         ("BIC", ".1f", [record.criteria["bic"] for record in records.values()]),
-    ]:
+    ]
+    for title, spec, values in footer:
         rows.append([title, *("" if value is None else format(value, spec) for value in values)])
     kinds = {name: record.errors for name, record in records.items()}
     described = "; ".join(f"{kind} for {name}" for name, kind in kinds.items())
