@@ -221,6 +221,9 @@ def test_the_callers_arrays_lose_the_same_rows(frame):
         ("y ~ x", ml.Normal(), {"missing": "keep"}, "missing='drop'"),
         ("y ~ x", ml.Normal(), {"event": "seen", "censored_at": (0, 9)}, "only one of"),
         ("y ~ x", ml.MultivariateNormal(), {}, "univariate"),
+        ("y ~ offset(x)", ml.Normal(), {}, "beside the formula"),
+        ("k ~ x", ml.Binomial, {}, "needs trials="),
+        ("y ~ x", ml.Normal(), {"start": [0, 1]}, "start must be a dict"),
         ("y ~ x", "normal", {}, "ml.Normal"),
     ],
 )

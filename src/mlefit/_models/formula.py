@@ -91,6 +91,8 @@ def parse(text: Any, table: Table, context: Mapping[str, Any], used: Collection[
             "intervals as censored(lower, upper)."
         )
     factors = [factor.expr for term in terms for factor in term.factors]
+    if "offset" not in context and any(factor.startswith("offset(") for factor in factors):
+        raise InputError("Give an offset beside the formula, as in offset='np.log(exposure)'.")
     columns = [name for factor in factors for name in _columns_in(factor, table, context)]
     return Formula(text, next(iter(responses), None), terms, list(dict.fromkeys(columns)))
 

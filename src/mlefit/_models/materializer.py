@@ -20,7 +20,7 @@ from mlefit._errors import InputError, listing
 from mlefit._models.table import Rows
 
 
-class Materializer(PandasMaterializer):
+class Materializer(PandasMaterializer):  # type: ignore[misc]
     """Gives each column of a design as the factors whose product it is."""
 
     INTERFACE_EXPLICIT_OVERRIDES = False

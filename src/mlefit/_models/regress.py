@@ -143,9 +143,13 @@ def regress(
     options = {"link": link, "offset": offset, "event": event, "censored_at": censored_at}
     options |= {"truncated": truncated, "trials": trials, "start": start, **rest}
     if isinstance(family, type) and issubclass(family, Family):
-        family = family(n=1) if trials is not None and "n" in family.required else family()
+        if "n" in family.required and trials is None:
+            raise InputError(f"{family.__name__} needs trials=, each row's number of trials.")
+        family = family(n=1) if "n" in family.required else family()  # trials replaces n
     if not isinstance(family, Family):
         raise InputError(f"family must be one such as ml.Normal(), not {family!r}.")
+    if not (start is None or isinstance(start, Mapping)):
+        raise InputError("start must be a dict of values by name, such as {'beta[x]': 1.0}.")
     table = Table(data)
     statement = Statement(formula, family, callers_variables((formula, options), table), options)
     with float64():
