@@ -38,9 +38,7 @@ from mlefit._families import (
     censored,
 )
 from mlefit._inference.covariance import newey_west
-from mlefit._models.design import design
 from mlefit._models.marginal import marginalize
-from mlefit._models.regress import regress
 from mlefit._models.simulation import simulate
 from mlefit._parameters.constraints import (
     correlation,
@@ -53,6 +51,8 @@ from mlefit._parameters.constraints import (
     simplex,
     up_to_infinity,
 )
+from mlefit._regression.design import design
+from mlefit._regression.regress import regress
 
 __all__ = [
     "GEV",

@@ -10,7 +10,7 @@ import numpy as np
 from mlefit._api.result import Fit
 from mlefit._errors import InputError
 from mlefit._inference.hypotheses import Test, likelihood_ratio
-from mlefit._inference.signature import same_data
+from mlefit._inference.signature import difference
 from mlefit._reports.ranking import Ranking
 from mlefit._reports.side_by_side import side_by_side
 from mlefit._reports.tables import Table
@@ -41,6 +41,10 @@ def compare(fits: Mapping[str, Fit], by: Literal["aic", "aicc", "bic"] = "aic") 
                 f"{name} has no {by.upper()}: it has sampling weights, or too few or an unknown "
                 "number of observations. For a scalar total, pass nobs=."
             )
+    if by != "aic" and len({record.nobs for record in records.values()}) > 1:
+        raise InputError(
+            f"{by.upper()} needs one number of observations, and groups count as one each."
+        )
     names = sorted(records, key=lambda name: records[name].criteria[by] or 0.0)
     ranked = [records[name] for name in names]
     columns = [[record.loglik, record.nparams, record.criteria[by]] for record in ranked]
@@ -71,10 +75,8 @@ def _require_comparable(fits: Mapping[str, Fit], purpose: str) -> None:
             )
     (first_name, first), *others = fits.items()
     for name, other in others:
-        counts_differ = None not in (first.nobs, other.nobs) and first.nobs != other.nobs
-        if counts_differ or not same_data(first._signature, other._signature):
-            detail = f" ({first.nobs} and {other.nobs} observations)" if counts_differ else ""
+        if detail := difference(first._signature, other._signature):
             raise InputError(
                 f"{purpose} needs fits to the same data, and those of {first_name} and {name} "
-                f"are different{detail}. Give both the same data; unread columns are ignored."
+                f"are different ({detail}). Give both the same data; unread columns are ignored."
             )

@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from operator import index
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -81,11 +82,14 @@ class Fits:
     def __len__(self) -> int:
         return len(self._keys)
 
+    def __contains__(self, key: Any) -> bool:
+        return key in self._keys
+
     def __iter__(self) -> Iterator[Fit]:
         return (self[key] for key in self._keys)
 
     def __getitem__(self, key: Any) -> Fit:
-        position = self._keys[key] if isinstance(self._keys, range) else self._positions[key]
+        position = self._keys[index(key)] if isinstance(self._keys, range) else self._positions[key]
         if self._single is None:
             raise InputError("A single fit needs the function and data, which pickling leaves out.")
         with float64():

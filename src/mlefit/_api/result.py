@@ -47,6 +47,8 @@ class Fit:
 
     _record: Record
     _solution: Solution | None
+    _has_response = False
+    """Whether the data is a dict with the response under ``"x"``."""
 
     def __init__(self, record: Record, solution: Solution | None = None) -> None:
         vars(self).update(_record=record, _solution=solution)
@@ -320,7 +322,19 @@ class Fit:
     def _signature(self) -> Signature:
         assert self._solution is not None
         likelihood = self._solution.objective.likelihood
-        return sign(likelihood.columns, likelihood.selection.options.get("freq_weights"))
+        weights, arrays = likelihood.selection.options.get("freq_weights"), likelihood.arrays
+        rows = self.nobs
+        if (groups := likelihood.selection.options.get("group")) is not None:
+            rows = len(groups) if weights is None else weights.sum()
+        if not self._has_response:
+            return sign(arrays, weights, {"observations": rows})
+        # Where the response is known, it alone must agree, and so must its censoring.
+        response = {name: arrays.pop(name) for name in list(arrays) if name.startswith("data['x']")}
+        censored = np.sum(
+            (arrays.get("data['event']", 1) == 0) * (1 if weights is None else weights)
+        )
+        facts = {"observations": rows, "rows without an event": float(censored)}
+        return sign(response, weights, facts, [array for array in arrays.values() if array.ndim])
 
     def _returned(self) -> Self:
         """This fit, or the error that the user asked for in its place."""

@@ -17,6 +17,7 @@ from mlefit._runtime import Floats, Mask
 _STEPS_PER_COORDINATE = 400
 _TOUCHING = 1e-6  # how far a tangent plane may pass from the top and still count as one of its own
 _RIPPLE = 1e-5
+_ULPS = 1e4  # in a width; with fewer, the steps between floats look like kinks
 _BALANCED = 1e-4
 _COUPLED = 0.1
 _LONG = 10  # widths; a flat top that is shorter still counts as a maximum
@@ -62,6 +63,10 @@ class Survey(NamedTuple):
 def settle(objective: Objective, survey: Survey) -> Kink | Finding:
     """Climb with BFGS. The end is a maximum if the gradients around it can cancel each other."""
     top, widths = survey.top, survey.widths
+    if unresolved := list(
+        np.flatnonzero(top.free)[widths < _ULPS * np.spacing(abs(top.u[top.free]))]
+    ):
+        return Refusal(Cause.ROUNDING, unresolved)
     seen = _climb(objective, top, widths)
     best = max([top, *seen], key=lambda point: point.value)
     if best.value > top.value + _TOUCHING:

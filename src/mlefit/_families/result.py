@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +18,6 @@ from mlefit._families.inputs import arguments, has_arrays
 from mlefit._families.replicates import Replicates, draw
 from mlefit._families.starts import Estimable
 from mlefit._inference.many import fit_all
-from mlefit._inference.signature import Signature
 from mlefit._inference.solution import Solution
 from mlefit._parameters.layout import unflatten
 from mlefit._runtime import Floats, float64
@@ -28,6 +26,7 @@ from mlefit._runtime import Floats, float64
 class FamilyFit(Fit):
     """A ``Fit`` of a family."""
 
+    _has_response = True
     _fitter: Fitter
     _data: Any
     _options: Mapping[str, Any]
@@ -95,15 +94,6 @@ class FamilyFit(Fit):
                 "estimates, so their bootstrap is wrong. Use bootstrap(parametric=True)."
             )
         return super().bootstrap(replications, seed, progress=progress)
-
-    @cached_property
-    def _signature(self) -> Signature:
-        """Which rows are censored is part of the data, also where none is."""
-        assert self._solution is not None
-        likelihood = self._solution.objective.likelihood
-        event = numbers(likelihood.selection.dataset).get("event", 1)
-        lost = np.sum((event == 0) * likelihood.selection.options.get("freq_weights", 1))
-        return super()._signature | {"censored": [float(-1 - lost)]}
 
     def _like(self, solution: Solution) -> Self:
         return type(self)(solution, self._fitter, self._data, self._options)

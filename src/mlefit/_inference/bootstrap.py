@@ -28,6 +28,7 @@ class Resampling:
 
     def __init__(self, solution: Solution, seed: int) -> None:
         likelihood = solution.objective.likelihood
+        require_count("seed", seed, least=0)
         likelihood.require_exchangeable("The bootstrap")
         if solution.covariance.kind == "newey_west":
             raise InputError(

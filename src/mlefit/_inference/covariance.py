@@ -31,7 +31,7 @@ def newey_west(lags: int | None = None) -> NeweyWest:
     They use Bartlett weights and no small-sample factor. By default, ``lags`` is
     ``floor(4 * (n / 100) ** (2 / 9))``.
     """
-    require_count("lags", lags or 0, least=0)
+    require_count("lags", 0 if lags is None else lags, least=0)
     return NeweyWest(lags)
 
 

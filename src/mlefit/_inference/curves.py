@@ -51,7 +51,7 @@ class Surface:
 def interval(solution: Solution, quantity: Quantity, root: float) -> Floats:
     """The ends at which twice the fall of the profile is ``root ** 2``."""
     if not quantity.scale:
-        return np.asarray(quantity.report([0.0, 0.0]))
+        return np.full(2, quantity.estimate)
     profiler = Profiler(solution, [quantity])
     return np.sort(quantity.report([profiler.end(side, root) for side in (-1.0, 1.0)]))
 
@@ -75,7 +75,7 @@ def entry_intervals(solution: Solution, level: float) -> Floats:
 def curve(solution: Solution, what: str | Function, values: Any) -> Profile:
     quantity = _quantity(solution, what)
     grid, profiler = _grid(solution, quantity, values), Profiler(solution, [quantity])
-    falls = _sweep(profiler, quantity.distance(grid)[:, None])
+    falls = _sweep(profiler, quantity.scaled(grid)[:, None])
     top = solution.estimate.value
     levels = {level: top - normal_quantile(level) ** 2 / 2 for level in LEVELS}
     return Profile(quantity.label, grid, top - falls, levels)
@@ -90,7 +90,7 @@ def surface(
     x, y = (_grid(solution, *pair) for pair in zip(quantities, values, strict=True))
     top = solution.estimate.value
     if profiled:
-        targets = np.stack(np.meshgrid(first.distance(x), second.distance(y)), axis=-1)
+        targets = np.stack(np.meshgrid(first.scaled(x), second.scaled(y)), axis=-1)
         loglik = top - _sweep(Profiler(solution, quantities), targets.reshape(-1, 2)).reshape(
             len(y), len(x)
         )
@@ -103,8 +103,8 @@ def surface(
 
 def _sweep(profiler: Profiler, targets: Floats) -> Floats:
     """The fall at each line of targets, working outwards so that each starts beside a known one."""
-    falls, rests, known = np.empty(len(targets)), [profiler.summit], [np.zeros(targets.shape[1])]
-    for i in np.argsort(np.linalg.norm(targets, axis=1)):
+    falls, rests, known = np.empty(len(targets)), [profiler.summit], [profiler.summit.reached]
+    for i in np.argsort(np.linalg.norm(targets - known[0], axis=1)):
         nearest = np.linalg.norm(np.array(known) - targets[i], axis=1).argmin()
         falls[i], rest = profiler.at(rests[nearest], targets[i])
         rests.append(rest)
@@ -117,8 +117,9 @@ def _grid(solution: Solution, quantity: Quantity, values: Any) -> Floats:
     if np.ndim(values):
         return np.asarray(values, float)
     require_count("The number of points", values, least=2)
-    ends = np.sort(quantity.distance(interval(solution, quantity, _SHOWN)))
-    low, high = np.where(np.isfinite(ends), ends, [-4 * _SHOWN, 4 * _SHOWN])
+    ends = np.sort(quantity.scaled(interval(solution, quantity, _SHOWN)))
+    fallback = quantity.scaled(quantity.estimate) + 4 * _SHOWN * np.array([-1, 1])
+    low, high = np.where(np.isfinite(ends), ends, fallback)
     return np.sort(quantity.report(np.linspace(low, high, values)))
 
 

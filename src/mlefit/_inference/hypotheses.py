@@ -126,7 +126,7 @@ def _null_on_bounds(
     A null that is written as a model of its own, like Poisson within the negative binomial, is
     recognised by having the log-likelihood of the full model with an entry on its bound.
     """
-    known, edges, identified = {label: i for i, label in enumerate(null.labels)}, [], True
+    known, edges = {label: i for i, label in enumerate(null.labels)}, []
     for i in np.flatnonzero(~full.held & ~full.repeats):
         label, j = full.labels[i], known.get(full.labels[i])
         if j is not None and not null.held[j]:
@@ -138,8 +138,10 @@ def _null_on_bounds(
             there = None if solution is None else _held_at(solution, label, limit, null.loglik)
             if declared or (there and abs(there.loglik - null.loglik) < 10 * _EQUAL):
                 edges.append(label)
-                identified &= there is None or there.status != "unidentified"
-    return edges, identified
+                if there and there.status == "unidentified":
+                    return edges, False
+                break
+    return edges, True
 
 
 def _held_at(solution: Solution, label: str, limit: float, height: float) -> Record | None:

@@ -26,8 +26,9 @@ from mlefit._solver.trust_region import resolution
 _STIFFNESS = 30.0  # the spring's, in units of the profile's own
 _ON_PROFILE = 1e-4  # standard errors
 _ON_LEVEL = 1e-3  # in the signed root; the last step, which is linear, squares it
-_PULLS, _TIGHTENINGS = 80, 16
-_OPEN_END = 1e9  # standard errors
+_PULLS, _TIGHTENINGS = 120, 16
+_FAR = 10  # standard errors; past this, an end is open if the fall grows ever more slowly
+_FADED = 300
 
 
 class HigherMaximum(Exception):
@@ -81,13 +82,18 @@ class Pulled(Objective):
 
 
 class Rest(NamedTuple):
-    """A point on the profile. Quantities are measured from the estimate, in their own scales."""
+    """A point on the profile. Quantities are in units of their own scales."""
 
     point: Point
     reached: Floats
     fall: float
     tension: Floats
     """The slope of ``fall`` in each quantity."""
+
+    @property
+    def height(self) -> float:
+        """The root of the deviance, which is about the distance in standard errors."""
+        return float(np.sqrt(2 * self.fall))
 
 
 class Profiler:
@@ -100,7 +106,7 @@ class Profiler:
         start = Point(
             estimate.inside, estimate.smooth | estimate.sharp, self._top, nothing, nothing
         )
-        self.summit = Rest(start, nothing, 0.0, nothing)
+        self.summit = Rest(start, self._pulled.measure(start.u), 0.0, nothing)
 
     def pull(self, start: Rest, targets: Floats, stiffness: float) -> Rest | None:
         """Where the spring comes to rest, or None if that could not be established."""
@@ -127,39 +133,43 @@ class Profiler:
         return Rest(point, reached, max(fall, 0.0), stiffness**2 * (targets - reached))
 
     def end(self, side: float, root: float) -> float:
-        """How far the one quantity can move before twice the fall is ``root ** 2``."""
+        """The value of the one quantity, on one side, at which twice the fall is ``root ** 2``.
+
+        This is Newton's method on the signed root, in a bracket. The spring follows the slope, so
+        it keeps its grip on a function that flattens, such as a tail probability.
+        """
+        origin = side * self.summit.reached[0]
         inner, beyond = self.summit, np.inf
-        last, aim, slope = inner, root, 1.0
+        last, aim, slope = inner, origin + root, 1.0
         for _ in range(_PULLS):
-            stiffness = _STIFFNESS * max(slope, root / aim)
-            slack = root * slope / stiffness**2
-            rest = self.pull(last, np.array([side * (aim + slack)]), stiffness)
-            passed, level = side * inner.reached[0], np.sqrt(2 * inner.fall)
+            stiffness = _STIFFNESS * max(slope, root / max(aim - origin, 1e-9))
+            rest = self.pull(last, side * np.array([aim + root * slope / stiffness**2]), stiffness)
+            passed = side * inner.reached[0]
             if rest is None:
                 last, aim = inner, passed + (aim - passed) / 3
                 continue
-            distance, height = side * rest.reached[0], np.sqrt(2 * rest.fall)
-            lags = aim - distance > (aim - passed) / 2
-            if height < root and lags and distance - passed <= 1e-7 * aim:
-                return float(side * distance)  # a bound, or the end of the function's range
-            slope = 0.0 if lags else max(side * rest.tension[0], 0.0) / max(height, 1e-9)
+            value, height = side * rest.reached[0], rest.height
+            slope = max(side * rest.tension[0], 0.0) / max(height, 1e-9)
+            newton = value + (root - height) / slope if slope else np.inf
             if abs(height - root) < _ON_LEVEL and slope:
-                return float(side * (distance + (root - height) / slope))
+                return float(side * newton)
             if height > root:
-                beyond = distance
+                beyond = value
             else:
-                fading = distance > max(3 * passed, 50) and 300 * (height - level) < root - height
-                if beyond == np.inf and (fading or distance > _OPEN_END):
+                gain = height - inner.height
+                if abs(gain) < 1e-6 and value - passed <= (aim - passed) / 2:
+                    return float(side * value)  # a bound, or the end of the function's range
+                far = value - origin > max(3 * (passed - origin), _FAR)
+                if beyond == np.inf and far and _FADED * gain < root - height:
                     return side * np.inf
-                inner, passed = rest, distance
-            if beyond - passed < 1e-9 * beyond:
+                inner, passed = rest, value
+            if beyond - passed <= 1e-12 * abs(passed):
                 return float(side * passed)
-            last, newton = rest, distance + (root - height) / slope if slope else np.inf
             if beyond == np.inf:
-                aim = min(newton, 4 * max(aim, distance))
+                aim = min(newton, origin + 4 * (max(aim, value) - origin))
             else:
                 aim = newton if passed < newton < beyond else (passed + beyond) / 2
-            slope = min(slope, 1e4 * root / aim)
+            last = rest
         raise FitError(
             f"The profile of {self._label} could not be followed to the end of its interval. "
             "Use a Wald or a bootstrap interval."

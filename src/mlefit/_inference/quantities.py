@@ -35,7 +35,7 @@ class Coordinate(NamedTuple):
 
 
 class Quantity:
-    """A scalar, measured from its estimate in units of its standard error or a stand-in for that.
+    """A scalar, measured in units of its standard error or a stand-in for that.
 
     ``natural`` turns what is measured into what is reported, and is its own inverse.
     """
@@ -67,21 +67,25 @@ class Quantity:
 
     def __call__(self, u: Floats, free: Mask) -> Point:
         point = self._raw(u, free)
-        value = (point.value - self._centre) / self.scale
+        value = point.value / self.scale
         return Point(u, free, value, point.gradient / self.scale, point.hessian / self.scale)
 
     def value(self, u: Floats) -> float:
-        return (self._raw.value(u) - self._centre) / self.scale
+        return self._raw.value(u) / self.scale
 
-    def report(self, distance: Any) -> Any:
-        """The natural value at a distance from the estimate."""
-        value = np.clip(self._centre + self.scale * np.asarray(distance), *self._limits)
+    @property
+    def estimate(self) -> Any:
+        return self._natural(np.float64(self._centre))
+
+    def report(self, scaled: Any) -> Any:
+        """The natural value of one that is in units of the scale."""
+        value = np.clip(self.scale * np.asarray(scaled), *self._limits)
         for limit in self._limits:
             value = np.where(abs(value - limit) < 1e-7 * self.scale, limit, value)
         return self._natural(value)
 
-    def distance(self, natural: Any) -> Any:
-        return (self._natural(np.asarray(natural, float)) - self._centre) / self.scale
+    def scaled(self, natural: Any) -> Any:
+        return self._natural(np.asarray(natural, float)) / self.scale
 
 
 def of_entry(solution: Solution, position: int) -> Quantity:

@@ -2,54 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from mlefit._data.columns import Column
-from mlefit._runtime import Floats
+from mlefit._runtime import Array, Floats
 
-Signature: TypeAlias = dict[str, list[float]]
-"""For each array by name, a digest of each of its columns."""
+Signature: TypeAlias = dict[str, Any]
+"""``facts`` that must agree where both fits know them, and the digests of ``vectors`` by name, of
+other ``columns`` and of ``context``. A column has two: one ignores the order of its rows."""
 
 _ROWS_AT_ONCE = 2**14
 
 
-def sign(columns: Sequence[Column], weights: Floats | None) -> Signature:
-    """Digests that depend on neither the order of the rows nor whether repeats are weights."""
-    return {column.name: _digest(np.atleast_1d(column.values), weights) for column in columns}
+def sign(
+    arrays: Mapping[str, Array], weights: Floats | None, facts: Mapping[str, Any], context: Any = ()
+) -> Signature:
+    """``context`` holds arrays that may differ, such as designs, but that show the row order."""
+    digests = {name: _digest(np.atleast_1d(array), weights) for name, array in arrays.items()}
+    return {
+        "facts": {name: fact for name, fact in facts.items() if fact is not None},
+        "vectors": {name: own[0] for name, own in digests.items() if np.ndim(arrays[name]) == 1},
+        "columns": [pair for own in digests.values() for pair in own],
+        "context": [pair for array in context for pair in _digest(array, weights)],
+    }
 
 
-def same_data(first: Signature, second: Signature) -> bool:
-    """They must share a column, and no vector that both read under one name may differ.
+def difference(first: Signature, second: Signature) -> str:
+    """How the data differ, or nothing if they do not.
 
-    Matrices may differ, as the designs of two regressions do.
+    They must share a column, and a vector that both read under one name must be the same, in the
+    same order if other columns are. Matrices may differ, as the designs of two regressions do.
     """
+    for name in first["facts"].keys() & second["facts"].keys():
+        if first["facts"][name] != second["facts"][name]:
+            return f"{first['facts'][name]:g} and {second['facts'][name]:g} {name}"
+    both = first["columns"], second["columns"]
+    if any(both) and not _share(*both, ordered=False):
+        return "no column in common"
+    in_order = _share(both[0] + first["context"], both[1] + second["context"], ordered=True)
+    for name in first["vectors"].keys() & second["vectors"].keys():
+        ours, theirs = first["vectors"][name], second["vectors"][name]
+        ordered = in_order and bool(ours[1])
+        if not (_share([ours], both[1], ordered) or _share([theirs], both[0], ordered)):
+            return f"other values in {name}"
+    return ""
 
-    def found(digest: float, other: Signature) -> bool:
-        return any(np.isclose(digest, known, rtol=1e-11, atol=0).any() for known in other.values())
 
-    vectors = [
-        name for name in first.keys() & second.keys() if len(first[name]) == len(second[name]) == 1
-    ]
-    if any(
-        not (found(first[name][0], second) or found(second[name][0], first)) for name in vectors
-    ):
-        return False
-    return first == second or any(found(digest, second) for own in first.values() for digest in own)
+def _share(first: list[list[float]], second: list[list[float]], ordered: bool) -> bool:
+    ours, theirs = (np.reshape(pairs, (-1, 2))[:, int(ordered)] for pairs in (first, second))
+    return bool(np.isclose(ours[ours > 0, None], theirs, rtol=1e-12, atol=0).any())
 
 
-def _digest(values: Floats, weights: Floats | None) -> list[float]:
-    total = np.zeros(values[:1].size)
+def _digest(values: Array, weights: Floats | None) -> list[list[float]]:
+    """Repeats and weights give the same first digest. A constant column has no order, so 0."""
+    counts = weights if weights is not None and len(weights) == len(values) else None
+    totals, varies = np.zeros((2, values[:1].size)), np.zeros(values[:1].size, bool)
     for first in range(0, len(values), _ROWS_AT_ONCE):
-        rows = slice(first, first + _ROWS_AT_ONCE)
-        bits = (values[rows].reshape(len(values[rows]), -1) + np.float64(0)).view(np.uint64)
-        bits = (bits ^ (bits >> 29)) * np.uint64(0x9E3779B97F4A7C15)
-        marks = 1 + (bits >> 11) / 2.0**53
-        total += (
-            marks.sum(axis=0)
-            if weights is None or len(weights) != len(values)
-            else weights[rows] @ marks
-        )
-    return list(map(float, total))
+        block = values[first : first + _ROWS_AT_ONCE]
+        block, rows = block.reshape(len(block), -1), np.arange(first, first + len(block))
+        own = np.ones(len(rows)) if counts is None else counts[rows]
+        totals += np.array([own, _scatter(rows)]) @ _scatter(block)
+        varies |= (block != values[:1].ravel()).any(axis=0)
+    return [
+        [float(total), float(ordered * flag)]
+        for total, ordered, flag in zip(*totals, varies, strict=True)
+    ]
+
+
+def _scatter(numbers: Array) -> Floats:
+    """A hash of each number, between 1 and 2."""
+    bits = (numbers + np.float64(0)).view(np.uint64)
+    for shift in (32, 29):
+        bits = (bits ^ (bits >> shift)) * np.uint64(0x9E3779B97F4A7C15)
+    return np.asarray(1 + (bits >> 11) / 2.0**53)

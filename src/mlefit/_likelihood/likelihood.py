@@ -56,6 +56,14 @@ class Likelihood:
         return self.terms if self.prior is None else [*self.terms, self.prior]
 
     @property
+    def arrays(self) -> dict[str, Array]:
+        """The data that the function reads, by name or, if it takes none, from its closure."""
+        if self._columns:
+            return {column.name: column.values for column in self._columns}
+        held = (np.asarray(a) for a in self.terms[0].trace.captured.values() if np.ndim(a))
+        return {f"closure {a.shape} {i}": a for i, a in enumerate(held)}
+
+    @property
     def nobs(self) -> float | None:
         """How many values the function returns, counting weights. None for a total."""
         if self.units.freq_weights is not None:
@@ -166,7 +174,7 @@ class Likelihood:
                 )
             traced = self._tracer(self.selection.dataset)
         self.units = Units(**self.selection.options)
-        self.columns: list[Column] = list(traced.columns.values())
+        self._columns: list[Column] = list(traced.columns.values())
         self.terms = [Term(traced, self.space.size, self.units.weights())]
 
     def _by_groups(self, loglik: LogLikelihood, dataset: Dataset, sampling: Sampling) -> None:
@@ -188,7 +196,7 @@ class Likelihood:
         dataset, by_row = self.selection.dataset, dict(self.selection.options)
         members = by_row.pop("group")
         self.units = Units(**{name: _per_group(name, v, members) for name, v in by_row.items()})
-        self.columns = [column for column in dataset.columns if column.name in read]
+        self._columns = [column for column in dataset.columns if column.name in read]
         weights = self.units.weights()
         self.terms = [
             Term(traced, self.space.size, None if weights is None else weights[units], units)

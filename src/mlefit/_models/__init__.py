@@ -1,1 +1,1 @@
-"""Ready-made models: they only build a likelihood and its starts for the one engine."""
+"""Tools that build on fits: simulation studies and random effects."""

@@ -74,7 +74,8 @@ def simulate(
         truth: A family with every parameter given, or a dict of true values.
         n: The sample size, or several.
         replications: How many samples to draw and fit at each size.
-        statistic: ``statistic(p)`` gives a dict of further quantities to study.
+        statistic: ``statistic(p)`` gives a dict of further quantities to study. One that has a
+            parameter's name takes its place.
         model: What to fit: a family, or ``(loglik, params)``. By default, the true family with
             all its parameters free.
         sampler: ``sampler(truth, n, rng)`` draws one data set. A dict of true values needs one.

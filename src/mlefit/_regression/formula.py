@@ -15,7 +15,7 @@ import numpy as np
 from mlefit._data.dataset import as_narwhals
 from mlefit._errors import InputError, import_extra
 from mlefit._families.censoring import Censored
-from mlefit._models.table import Rows, Table, is_scalar
+from mlefit._regression.table import Rows, Table, is_scalar
 from mlefit._runtime import Floats
 
 _QUOTED = re.compile(r"`([^`]*)`")
@@ -119,7 +119,7 @@ def callers_variables(arguments: Any, table: Table) -> dict[str, Any]:
 def materializer(rows: Rows, columns: list[str], context: Mapping[str, Any]) -> Any:
     """Formulaic's evaluator for these columns. Its module needs the extra, so it loads here."""
     import_extra("formulaic", "formula")
-    return import_module("mlefit._models.materializer").Materializer(rows, columns, context)
+    return import_module("mlefit._regression.materializer").Materializer(rows, columns, context)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from formulaic.parser.types import Factor
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from mlefit._errors import InputError, listing
-from mlefit._models.table import Rows
+from mlefit._regression.table import Rows
 
 
 class Materializer(PandasMaterializer):  # type: ignore[misc]

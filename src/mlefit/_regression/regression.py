@@ -14,14 +14,14 @@ from mlefit._families.censoring import Censored
 from mlefit._families.declaration import Params
 from mlefit._families.inputs import arguments
 from mlefit._families.moments import log_mean_exp
-from mlefit._models.design import Coding
-from mlefit._models.form import Form
-from mlefit._models.formula import PerRow
-from mlefit._models.links import LINKS, Link
-from mlefit._models.table import Table
 from mlefit._parameters.constraints import real
 from mlefit._parameters.layout import pair, unflatten
 from mlefit._parameters.space import Space
+from mlefit._regression.design import Coding
+from mlefit._regression.form import Form
+from mlefit._regression.formula import PerRow
+from mlefit._regression.links import LINKS, Link
+from mlefit._regression.table import Table
 from mlefit._runtime import Array, Floats
 from mlefit._special.gamma import log_gamma, log_poisson
 

@@ -11,7 +11,8 @@ import numpy as np
 from mlefit._data.threads import in_parallel
 from mlefit._errors import InputError
 from mlefit._likelihood.selection import Sampling
-from mlefit._models.formula import (
+from mlefit._parameters.constraints import Constraint, real
+from mlefit._regression.formula import (
     Formula,
     PerRow,
     callers_variables,
@@ -19,8 +20,7 @@ from mlefit._models.formula import (
     materializer,
     parse,
 )
-from mlefit._models.table import Rows, Table
-from mlefit._parameters.constraints import Constraint, real
+from mlefit._regression.table import Rows, Table
 from mlefit._runtime import Floats, float64
 
 _BLOCK = 2**13  # rows; a block is turned from columns to rows while it is in the cache

@@ -14,11 +14,11 @@ from mlefit._families import Family
 from mlefit._families.censoring import Censored, censored
 from mlefit._inference.solution import Problem
 from mlefit._models import links
-from mlefit._models.design import Coding
-from mlefit._models.form import Form
-from mlefit._models.formula import Formula, PerRow, parse
-from mlefit._models.regression import Predictor, Regression
-from mlefit._models.table import Rows, Table, is_scalar
+from mlefit._regression.design import Coding
+from mlefit._regression.form import Form
+from mlefit._regression.formula import Formula, PerRow, parse
+from mlefit._regression.regression import Predictor, Regression
+from mlefit._regression.table import Rows, Table, is_scalar
 from mlefit._runtime import Floats
 
 _PAIRS = ("truncated", "censored_at")

@@ -17,11 +17,11 @@ from mlefit._families.declaration import Params
 from mlefit._inference.derived import Derived
 from mlefit._inference.record import Record, normal_quantile
 from mlefit._likelihood.selection import Missing, Sampling
-from mlefit._models.formula import PerRow
-from mlefit._models.links import spanning
-from mlefit._models.regression import Regression
-from mlefit._models.statement import by_parameter, finite
-from mlefit._models.table import Table
+from mlefit._regression.formula import PerRow
+from mlefit._regression.links import spanning
+from mlefit._regression.regression import Regression
+from mlefit._regression.statement import by_parameter, finite
+from mlefit._regression.table import Table
 from mlefit._runtime import Array, Floats
 
 Quantity: TypeAlias = Callable[[Params], Array]

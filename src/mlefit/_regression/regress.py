@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 from mlefit._api.fits import Fits
@@ -12,21 +11,19 @@ from mlefit._api.result import Fit
 from mlefit._errors import InputError
 from mlefit._families import Family
 from mlefit._inference.derived import Derived
-from mlefit._inference.signature import Signature, sign
 from mlefit._inference.solution import Solution
-from mlefit._models.formula import callers_variables
-from mlefit._models.prediction import predict
-from mlefit._models.regression import Regression
-from mlefit._models.statement import Statement
-from mlefit._models.table import Table
+from mlefit._regression.formula import callers_variables
+from mlefit._regression.prediction import predict
+from mlefit._regression.regression import Regression
+from mlefit._regression.statement import Statement
+from mlefit._regression.table import Table
 from mlefit._runtime import float64
-
-_RESPONSE = ("data['x']", "data['event']")
 
 
 class RegressionFit(Fit):
     """A ``Fit`` of a regression. ``params["beta"]`` has the main formula's coefficients."""
 
+    _has_response = True
     _statement: Statement
     _regression: Regression
 
@@ -69,14 +66,6 @@ class RegressionFit(Fit):
                 "estimates, so their bootstrap is wrong. Hold the end of the support."
             )
         return super().bootstrap(replications, seed, progress=progress)
-
-    @cached_property
-    def _signature(self) -> Signature:
-        """The response alone: regressions with other covariates are still fits to the same data."""
-        assert self._solution is not None
-        likelihood = self._solution.objective.likelihood
-        response = [c for c in likelihood.columns if c.name.startswith(_RESPONSE)]
-        return sign(response, likelihood.selection.options.get("freq_weights"))
 
     def _like(self, solution: Solution) -> Self:
         return type(self)(solution, self._statement, self._regression)

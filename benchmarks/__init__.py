@@ -1,0 +1,1 @@
+"""mlefit beside its peers. Run ``python -m benchmarks --help``."""
