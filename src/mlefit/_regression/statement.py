@@ -13,7 +13,7 @@ from mlefit._errors import InputError, listing
 from mlefit._families import Family
 from mlefit._families.censoring import Censored, censored
 from mlefit._inference.solution import Problem
-from mlefit._models import links
+from mlefit._regression import links
 from mlefit._regression.design import Coding
 from mlefit._regression.form import Form
 from mlefit._regression.formula import Formula, PerRow, parse
