@@ -120,6 +120,23 @@ def zero_inflated(frame, names, **options):
     return ml.fit(loglik, {"count": np.zeros(6), "zero": np.zeros(6)}, data, **options)
 
 
+def herds(nodes):
+    def loglik(p, d):
+        X, size, cases = d
+
+        def given(u):
+            return ml.Binomial(size, jax.nn.sigmoid(X @ p["b"] + p["sd"] * u)).logpdf(cases).sum()
+
+        return ml.marginalize(given, nodes=nodes)
+
+    def fit(frame, names):
+        data = design(frame, names[:4]), frame["size"].to_numpy(), frame["incidence"].to_numpy()
+        params = {"b": np.zeros(4), "sd": ml.positive(1.0)}
+        return ml.fit(loglik, params, data, group=frame["herd"], nobs=len(frame))
+
+    return fit
+
+
 def family(kind, column=None):
     return lambda frame, names, **options: kind.fit(frame, column=column, **options)
 
@@ -149,6 +166,8 @@ MODELS = {
     "mnlogit_anes96": multinomial,
     "ologit_housing": ordered_logit,
     "zip_biochemists": zero_inflated,
+    "glmm_cbpp_agq25": herds(nodes=25),
+    "glmm_cbpp_laplace": herds(nodes=1),
     "gamma_groundbeef": family(ml.Gamma()),
     "lognormal_groundbeef": family(ml.LogNormal()),
     "interval_salinity": family(ml.LogNormal(), ("left", "right")),
