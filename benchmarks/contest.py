@@ -25,6 +25,8 @@ def timed(job, repeats=7):
         began = time.perf_counter()
         with warnings.catch_warnings(action="ignore"):
             result = job()
+        if isinstance(result, Timing):  # another program, which has timed itself
+            return result
         times.append(time.perf_counter() - began)
         if times[0] > 4 * _PATIENCE:
             break

@@ -25,14 +25,16 @@ class Progress:
     """A bar that appears at once, never or, if ``show`` is None, once the work has run long."""
 
     def __init__(self, show: bool | None, unit: str = "step", total: int | None = None) -> None:
-        self._due = monotonic() + {True: 0.0, False: np.inf, None: _QUIET_SECONDS}[show]
+        self._wait = {True: 0.0, False: np.inf, None: _QUIET_SECONDS}[show]
+        self._due: float | None = None
         self._options = {"desc": "mlefit", "unit": unit, "total": total, "leave": False}
         self._bar: Any = None
-        self._done, self._show = 0, show
+        self._done = 0
 
     def advance(self, count: int = 1, note: str = "") -> None:
         self._done += count
-        if self._bar is None and monotonic() >= self._due and (count or self._show):
+        self._due = self._due or monotonic() + self._wait  # so that compiling does not count
+        if self._bar is None and monotonic() >= self._due:
             from tqdm.auto import tqdm
 
             self._bar = tqdm(initial=self._done - count, **self._options)  # type: ignore[call-overload]

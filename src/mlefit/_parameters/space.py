@@ -169,7 +169,7 @@ def _encode(name: str, constraint: Constraint, value: Floats) -> Floats:
     try:
         return constraint.encode(value)
     except InputError as requirement:
-        shown = np.array2string(value, threshold=12, separator=", ")
+        shown = np.array2string(value, threshold=12, separator=", ").rstrip(".")
         raise InputError(f"Parameter {name!r} must {requirement}, not {shown}.") from None
 
 

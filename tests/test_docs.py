@@ -1,0 +1,37 @@
+"""Run the manual's code, and hold it to the output that the manual shows."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text()
+]
+EXAMPLE = re.compile(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
+
+
+def words(text):
+    """The number of steps may differ with rounding, and so between machines."""
+    return re.sub(r"\d+ steps?", "", text).split()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_prints_what_it_shows(page, capsys):
+    names = {}
+    for code, shown in EXAMPLE.findall(page.read_text()):
+        exec(code, names)
+        printed = capsys.readouterr().out
+        assert not shown or words(printed) == words(shown)
+
+
+def test_the_demo(capsys):
+    runpy.run_path(ROOT / "examples" / "demo.py")
+    printed = capsys.readouterr().out
+    assert re.search(r"mu +9\.833.*\nsigma +0\.850", printed)
+    assert "1,000,000 observations" in printed
+    assert printed.count("(converged) agrees with the closed form") == 3
