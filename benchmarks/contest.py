@@ -36,25 +36,30 @@ def timed(job, repeats=7):
 def contest(title, ours, peers, share=None):
     """Rows of a table. ``ours()`` gives values and their errors, and each peer the same values.
 
-    A peer may be a list of set-ups, from loose to tight: the first that agrees is timed. ``share``
+    A peer may be a list of set-ups, from loose to tight: the fastest of those that agree best
+    is reported. ``share``
     gives, for a peer too slow for the whole job, the part of the values that it computes.
     """
     mine = timed(ours)
     values, se = map(np.ravel, mine.result)
     rows = [[title, "**mlefit**", f"{mine.first:.3g}", f"{mine.repeat:.3g}", "", ""]]
     for name, setups in peers.items():
+        tried = []
         for setup in setups if isinstance(setups, list) else [setups]:
             theirs = timed(setup)
             found = np.ravel(theirs.result)
-            errors = abs(found - values[: found.size]) / se[: found.size]
-            # Among thousands of fits a peer loses a few, which should not hide its usual accuracy.
-            error = np.quantile(np.nan_to_num(errors, nan=np.inf), 0.99, method="higher")
-            if error <= AGREEMENT:
+            errors = np.nan_to_num(abs(found - values[: found.size]) / se[: found.size], nan=np.inf)
+            tried.append(((errors > AGREEMENT).sum(), theirs.repeat, errors.max(), theirs))
+            if not tried[-1][0]:
                 break
+        misses, _, error, theirs = min(tried, key=lambda attempt: attempt[:2])
+        off = f"{error:.0e}" + f", {misses} of {found.size:,} values" * bool(
+            misses and found.size > 100
+        )
         scale = 1 / (share or {}).get(name, 1)
         first, repeat = theirs.first + (scale - 1) * theirs.repeat, scale * theirs.repeat
         ratio = f"{repeat / mine.repeat:.1f}"
-        rows.append(["", name, f"{first:.3g}", f"{repeat:.3g}", ratio, f"{error:.0e}"])
+        rows.append(["", name, f"{first:.3g}", f"{repeat:.3g}", ratio, off])
     return rows
 
 

@@ -18,6 +18,7 @@ import numpy as np
 from mlefit._data.blocks import on_cpu
 from mlefit._data.threads import in_parallel
 from mlefit._estimation.peak import Peak, generic_direction, probe_mismatch
+from mlefit._estimation.strategy import Options
 from mlefit._likelihood.lanes import Inputs, Lanes, count_bad_indices, evaluate
 from mlefit._likelihood.objective import MISSING_RULE, Method, Point
 from mlefit._likelihood.program import Program
@@ -30,9 +31,9 @@ Evaluate: TypeAlias = Callable[[Array, int], Point]
 
 _STEPS = 100
 _PROBE = 1e-3  # standard errors
-_LANES = 64  # few, so that one slow fit holds up few others
+_LANES = 128  # few, so that one slow fit holds up few others
 _ACCELERATOR_LANES = 2**14
-_NUMBERS = 2**20  # in the largest array of all lanes together
+_NUMBERS = 2**21  # in the largest array of all lanes together
 
 
 class Load(NamedTuple):
@@ -42,6 +43,14 @@ class Load(NamedTuple):
     low: Array
     high: Array
     own: list[Inputs]
+
+
+class Plan(NamedTuple):
+    """The settings that are compiled into the loop."""
+
+    boldness: float
+    tol: float
+    max_steps: int
 
 
 class Climbs(NamedTuple):
@@ -55,14 +64,14 @@ class Climbs(NamedTuple):
 
 
 class Batch:
-    def __init__(
-        self, lanes: Sequence[Lanes], free: Mask, boldness: float, max_steps: int | None
-    ) -> None:
+    def __init__(self, lanes: Sequence[Lanes], free: Mask, options: Options) -> None:
         self._shared = [part.shared for part in lanes]
-        programs, steps = tuple(part.program for part in lanes), min(max_steps or _STEPS, _STEPS)
-        self._compile = partial(_compiled, programs, tuple(free.tolist()), boldness, steps)
+        steps = min(_STEPS if options.max_steps is None else options.max_steps, _STEPS)
+        plan = Plan(options.boldness, min(options.tol or PRECISION, _PROBE), steps)
+        programs = tuple(part.program for part in lanes)
+        self._compile = partial(_compiled, programs, tuple(free.tolist()), plan)
         numbers = sum(part.numbers for part in lanes) + int(free.sum()) ** 2
-        most, room = (_LANES, _NUMBERS) if on_cpu() else (_ACCELERATOR_LANES, 256 * _NUMBERS)
+        most, room = (_LANES, _NUMBERS) if on_cpu() else (_ACCELERATOR_LANES, 128 * _NUMBERS)
         self._width = min(most, 1 << max((room // numbers).bit_length() - 1, 0))
         self._method, self._size = Method.AUTODIFF, int(free.sum())
 
@@ -106,8 +115,7 @@ def _compiled(programs: tuple[Program, ...], free: tuple[bool, ...], *options: A
 def _climb(
     programs: tuple[Program, ...],
     free: Mask,
-    boldness: float,
-    max_steps: int,
+    plan: Plan,
     guarded: bool,
     shared: list[Inputs],
     load: Load,
@@ -122,9 +130,9 @@ def _climb(
         hessian = flat[1 + size :].reshape(size, size)[free][:, free] if order == 2 else flat[:0]
         return Point(values, free, flat[0], flat[1 : 1 + size][free], (hessian + hessian.T) / 2)
 
-    top, steps = _ascend(at, chart, free, boldness, max_steps)
+    top, steps = _ascend(at, chart, free, plan)
     peak = Peak.of(top)
-    regular = _confirm(at, peak, chart)
+    regular = _confirm(at, peak, chart, plan.tol)
     for program, given in terms:
         regular &= count_bad_indices(program, load.start, given) == 0
     summit = top.u + jnp.where(regular, peak.factor @ (top.gradient @ peak.factor), 0.0)
@@ -132,13 +140,13 @@ def _climb(
     return Climbs(load.start.at[free].set(summit), top.value, peak.factor, regular, needs_guards)
 
 
-def _ascend(at: Evaluate, chart: Chart, free: Mask, boldness: float, max_steps: int) -> Any:
-    solver = trust_region_newton(jnp.where(chart.bounded, REACH, np.inf), boldness)
+def _ascend(at: Evaluate, chart: Chart, free: Mask, plan: Plan) -> Any:
+    solver = trust_region_newton(jnp.where(chart.bounded, REACH, np.inf), plan.boldness)
 
     def unfinished(carry: Any) -> Array:
         _, state, _, steps = carry
         alive = jnp.isfinite(state.value + state.hessian.sum()) & (state.idle < PATIENCE)
-        return (steps == 0) | (alive & (state.decrement > PRECISION) & (steps <= max_steps))
+        return (steps == 0) | (alive & (state.decrement > plan.tol) & (steps <= plan.max_steps))
 
     def advance(carry: Any) -> Any:
         z, state, best, steps = carry
@@ -153,12 +161,12 @@ def _ascend(at: Evaluate, chart: Chart, free: Mask, boldness: float, max_steps: 
     return jax.lax.while_loop(unfinished, advance, (z, solver.init(z), blank, 0))[2:]
 
 
-def _confirm(at: Evaluate, peak: Peak, chart: Chart) -> Array:
+def _confirm(at: Evaluate, peak: Peak, chart: Chart, tol: float) -> Array:
     u: Array = peak.point.u
-    direction = generic_direction(len(u))
-    step = (u + _PROBE * peak.factor @ direction) - u
+    direction, size = generic_direction(len(u)), max(_PROBE, 10 * tol)
+    step = (u + size * peak.factor @ direction) - u
     both = jax.vmap(lambda sign: at(u + sign * step, 1))(jnp.array([1.0, -1.0]))
     up, down = (jax.tree.map(itemgetter(side), both) for side in (0, 1))
-    holds, excess = probe_mismatch(peak, direction, _PROBE, step, up, down)
+    holds, excess = probe_mismatch(peak, direction, size, step, up, down)
     inside = (2 * abs(step) < jnp.minimum(u - chart.low, chart.high - u)).all()
-    return holds & (excess <= 0) & inside & (peak.distance <= 2 * PRECISION)
+    return holds & (excess <= 0) & inside & (peak.distance <= 2 * tol)

@@ -40,6 +40,8 @@ class Options:
     seed: int = 0
     starts: int = 1
     progress: bool | None = None
+    boldness: float = COLD
+    """That of the first step, which may be high for a start that comes from the data."""
     persevere: bool = True
     """Whether a failure deserves a second search and a closer look, which extra starts do not."""
 
@@ -93,14 +95,16 @@ def _by_default(
     elif sample is not None:
         if not sample(start, free).is_finite:
             start = _feasible(objective, start, free).u
-        point, regular = subsample.warm_start(objective, sample, start, free, trail.max_steps)
+        point, regular = subsample.warm_start(
+            objective, sample, start, free, trail.max_steps, options.boldness
+        )
         if regular:
             point = subsample.finish(objective, sample, point, trail, options.tol or PRECISION)
     if isinstance(point, Peak):
         return _on_summit(Maximum.regular(point))
     search = Search(objective, free, trail, options.tol)
     if point is None or not point.is_finite:
-        outcome = search.run(_feasible(objective, start, free), COLD)
+        outcome = search.run(_feasible(objective, start, free), options.boldness)
     else:
         outcome = search.run(point, WARM)
     if isinstance(outcome, Failure) and options.persevere and options.max_steps is None:

@@ -14,7 +14,6 @@ from mlefit._estimation.history import Trail
 from mlefit._estimation.peak import Peak, as_peak, confirm
 from mlefit._likelihood.objective import Objective, Point
 from mlefit._runtime import Floats, Mask
-from mlefit._solver.trust_region import COLD
 
 _ROWS = 2**14
 _ROWS_PER_COORDINATE = 32
@@ -37,13 +36,22 @@ def subsample(objective: Objective, seed: int) -> Objective | None:
 
 
 def warm_start(
-    objective: Objective, sample: Objective, start: Floats, free: Mask, max_steps: int
+    objective: Objective,
+    sample: Objective,
+    start: Floats,
+    free: Mask,
+    max_steps: int,
+    boldness: float,
 ) -> tuple[Point, bool]:
     """A start on the whole data, and whether it is a regular maximum of the subsample."""
     first = sample(start, free)
     path = [first]
     run = ascend(
-        sample, first, Newton(sample.space, first, 1e-3, COLD), min(_STEPS, max_steps), path.append
+        sample,
+        first,
+        Newton(sample.space, first, 1e-3, boldness),
+        min(_STEPS, max_steps),
+        path.append,
     )
     objective.method = max(objective.method, sample.method)
     regular = confirm(sample, run.best, 2e-3) is not None
@@ -71,13 +79,16 @@ def finish(
         trail.record(point)
         step = (exact.u - point.u)[point.free]
         travelled, point = np.sqrt(-step @ exact.hessian @ step), exact
-        miss = np.linalg.norm(peak.factor.T @ (exact.hessian - guess.hessian) @ peak.factor, 2)
+        miss = peak.factor.T @ (exact.hessian - guess.hessian) @ peak.factor
         consistent = abs(exact.value - guess.value) <= travelled * (peak.distance + 1e-4) + 1e-6
-        if not (miss < _TRUSTED_MISS and consistent):
+        if not (np.linalg.norm(miss, 2) < _TRUSTED_MISS and consistent):
             break
         guess = _corrected_maximum(sample, exact)
-        # What the subsample missed over the last step, it misses in proportion over the next.
-        error = peak.distance * miss * max(miss, peak.distance / max(travelled, peak.distance, tol))
+        # What the subsample missed over the last step, it misses in proportion over the next. In a
+        # direction that it cannot see at all, that proportion is the miss itself.
+        missed = miss @ (exact.gradient @ peak.factor)
+        proportion = peak.distance / max(travelled, peak.distance, tol)
+        error = np.linalg.norm(miss @ missed) + proportion * np.linalg.norm(missed) / 2
         final = as_peak(guess)
         if final and error <= tol and final.distance <= tol:
             trail.record(exact)

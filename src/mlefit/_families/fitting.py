@@ -22,6 +22,7 @@ from mlefit._parameters.constraints import Constraint
 from mlefit._parameters.layout import map_leaves, unflatten
 from mlefit._parameters.space import Space
 from mlefit._runtime import Array, Floats
+from mlefit._solver.trust_region import WARM
 
 _POOLED = 64  # data sets, from which the start for all is taken
 _RETRY_STARTS = 12
@@ -36,6 +37,8 @@ class Fitter:
         self.family, self._names, self._neutral = family, parts.names, neutral
         self.options = dict(parts.options)
         self._given = self.options.pop("start", None)
+        if not (neutral or self._given or family.has_many_maxima):
+            self.options["boldness"] = WARM
 
     def loglik(self, p: Params, data: Mapping[str, Any]) -> Array:
         x, conditions = arguments(data)

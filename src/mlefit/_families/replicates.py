@@ -11,6 +11,7 @@ import numpy as np
 from mlefit._api.fits import Fits
 from mlefit._api.result import Fit
 from mlefit._data.collection import Collection
+from mlefit._errors import require_count
 from mlefit._families.distribution import Distribution
 from mlefit._inference.estimates import Estimates
 from mlefit._inference.many import Model, fit_all
@@ -27,7 +28,10 @@ class Replicates:
     model: Callable[[Any], tuple[Model, Collection]]
     count: int
     size: int
-    seed: Any
+    seed: int
+
+    def __post_init__(self) -> None:
+        require_count("seed", self.seed, least=0)
 
     def chunks(self, with_factors: bool = False) -> Iterator[tuple[Any, Estimates]]:
         for first in range(0, self.count, self._at_once):
@@ -49,7 +53,7 @@ class Replicates:
         return max(_NUMBERS_AT_ONCE // self.size, 1)
 
     def _samples(self, first: int) -> Any:
-        rng = np.random.default_rng([*np.atleast_1d(self.seed), first])
+        rng = np.random.default_rng([self.seed, self.size, first])
         return self.draw(min(self._at_once, self.count - first), rng)
 
 

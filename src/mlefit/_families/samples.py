@@ -30,7 +30,7 @@ def refuse_impossible(family: Distribution, x: Any, event: Any, truncated: Any) 
     for name, end in [("truncated[0]", first), ("truncated[1]", last)]:
         _require_one_per_row(name, np.shape(end), lower)
     if lower is upper:
-        outside = family.excludes(lower)
+        outside = _excluded(family, lower)
     else:
         outside = np.where(lower == upper, family.excludes(lower), _misses(family, lower, upper))
     _refuse(outside, f"The data are outside the support of {family!r}{_describe_support(family)}")
@@ -56,7 +56,7 @@ def summarise(family: Distribution, x: Any, event: Any = None) -> Sample:
         middle = np.where(np.isinf(start), end, np.where(np.isinf(end), start, (start + end) / 2))
         points = np.floor(middle) if family.discrete else middle
     missing = np.isnan(points).reshape(len(points), -1).any(axis=1)
-    kept = ~(missing | family.excludes(points))
+    kept = ~(missing | _excluded(family, points))
     if not kept.any():
         raise InputError(f"No row of the data says anything about {family.name}'s parameters.")
     points = points if kept.all() else points[kept]
@@ -78,6 +78,16 @@ def _ends_of_rows(family: Distribution, x: Any, event: Any) -> tuple[Floats, Flo
     if event is None:
         return lower, upper
     return np.where(event, x, np.floor(x) + 1 if family.discrete else x), np.where(event, x, np.inf)
+
+
+def _excluded(family: Distribution, x: Floats) -> Mask:
+    """Which values are outside the support. For a plain interval, the extremes usually tell."""
+    plain = type(family).excludes is Distribution.excludes and not family.discrete
+    if plain and not any(map(np.ndim, family.ends())):
+        extremes = np.array([x.min(), x.max()])
+        if not (family.excludes(extremes) | np.isnan(extremes)).any():
+            return np.zeros(len(x), bool)
+    return np.asarray(family.excludes(x))
 
 
 def _misses(family: Distribution, lower: Floats, upper: Floats) -> Mask:

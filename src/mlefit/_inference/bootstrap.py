@@ -22,6 +22,9 @@ from mlefit._parameters.holding import just_inside
 from mlefit._runtime import Floats, Indices
 from mlefit._solver.trust_region import WARM
 
+# The last Newton step squares this tolerance. Only the replicates' own errors feel it.
+_ROUGHLY = Options(tol=1e-3, boldness=WARM)
+
 
 class Resampling:
     """Replicate ``i`` depends on the seed and on ``i`` alone, however the work is divided."""
@@ -80,7 +83,7 @@ class Resampling:
         plain = self._units.sampling_weights is None and solution.free.any()
         with Progress(show, "fit", replications) as progress:
             if plain and solution.objective.method is not Method.DIFFERENCES:
-                for chunk, climbs in Batch(lanes, solution.free, WARM, None).climb(members, load):
+                for chunk, climbs in Batch(lanes, solution.free, _ROUGHLY).climb(members, load):
                     u, value, factor = (part[climbs.regular] for part in climbs[:3])
                     u = np.where(solution.free, u, solution.estimate.exact)
                     loglik = value - likelihood.log_prior(u)

@@ -27,7 +27,6 @@ from mlefit._likelihood.tracing import LogLikelihood
 from mlefit._parameters.chart import Chart
 from mlefit._parameters.space import Space
 from mlefit._runtime import Floats, Indices
-from mlefit._solver.trust_region import COLD
 
 
 @dataclass(frozen=True)
@@ -142,7 +141,7 @@ class _Run:
             for term in likelihood.all_terms
         ]
         self._mask_column = len(names) - 1 if self._shelf.masked else None
-        return Batch(self._lanes, self._free, COLD, problem.options.max_steps)
+        return Batch(self._lanes, self._free, problem.options)
 
     def _dataset(self, member: int) -> Dataset:
         """One data set as the shelf's function takes it."""

@@ -102,9 +102,7 @@ def simulate(
                 return [sampler(truth, size, rng) for _ in range(count)]
             return truth.sample((count, size), rng)  # type: ignore[union-attr]
 
-        chunks = Replicates(draw, set_up, replications, size, [seed, size]).chunks(
-            statistic is not None
-        )
+        chunks = Replicates(draw, set_up, replications, size, seed).chunks(statistic is not None)
         estimates = Estimates.joined([part for _, part in chunks])
         if estimates.converged.sum() < 2:
             raise FitError(
