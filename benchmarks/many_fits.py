@@ -113,7 +113,10 @@ def subjects(count):
     run = timed(
         lambda: ml.fit_many(learning, params, datasets, starts=5, progress=False), repeats=1
     )
-    return f"{count} learning models, 5 starts each: first call {run.first:.1f} s, repeat {run.repeat:.1f} s; {run.result!r}."
+    return (
+        f"{count} learning models, 5 starts each: first call {run.first:.1f} s, "
+        f"repeat {run.repeat:.1f} s; {run.result!r}."
+    )
 
 
 def memory(count):
@@ -122,7 +125,10 @@ def memory(count):
     fits = ml.Gumbel().fit_many(samples, progress=False)
     seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     beyond = (1024 * peak - samples.nbytes) / 2**30
-    return f"{count:,} Gumbel fits, n = 50: {seconds:.0f} s, and a peak of {beyond:.2f} GiB beyond the data; {fits!r}."
+    return (
+        f"{count:,} Gumbel fits, n = 50: {seconds:.0f} s, and a peak of {beyond:.2f} GiB "
+        f"beyond the data; {fits!r}."
+    )
 
 
 def run(quick):

@@ -5,6 +5,13 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 
+@pytest.fixture(autouse=True, scope="module")
+def compile_quickly(request):
+    """Some folders compile many programs, and run each on a few rows."""
+    quickly = request.path.parent.name in ("api", "families", "inference")
+    jax.config.update("jax_disable_most_optimizations", quickly)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -6,37 +6,24 @@ from mlefit._api.fits import Fits
 from mlefit._api.many import fit_many
 from mlefit._api.result import Fit
 from mlefit._errors import FitError, InputError
-from mlefit._families import (
-    GEV,
-    Bernoulli,
-    Beta,
-    BetaBinomial,
-    Binomial,
-    Categorical,
-    Dirichlet,
+from mlefit._families.bounded import Beta, Uniform
+from mlefit._families.censoring import censored
+from mlefit._families.counts import NegativeBinomial, Poisson
+from mlefit._families.extremes import GEV, GeneralizedPareto, Gumbel, Pareto
+from mlefit._families.family import Family
+from mlefit._families.lifetimes import (
     Exponential,
-    Family,
     Gamma,
-    GeneralizedPareto,
-    Geometric,
-    Gumbel,
     InverseGaussian,
-    Laplace,
-    Logistic,
     LogLogistic,
     LogNormal,
-    Mixture,
-    MultivariateNormal,
-    NegativeBinomial,
-    Normal,
-    Pareto,
-    Poisson,
-    StudentT,
-    Uniform,
     Weibull,
-    ZeroInflated,
-    censored,
 )
+from mlefit._families.mixture import Mixture
+from mlefit._families.multivariate import Dirichlet, MultivariateNormal
+from mlefit._families.symmetric import Laplace, Logistic, Normal, StudentT
+from mlefit._families.trials import Bernoulli, BetaBinomial, Binomial, Categorical, Geometric
+from mlefit._families.zero_inflated import ZeroInflated
 from mlefit._inference.covariance import newey_west
 from mlefit._models.marginal import marginalize
 from mlefit._models.simulation import simulate

@@ -41,9 +41,9 @@ def test_what_needs_the_data_says_so(fit):
             request()
 
 
-def test_a_fit_of_a_family_keeps_its_distribution():
+def test_a_stored_fit_of_a_family_gives_its_distribution_again():
     copy = reopened(ml.Normal().fit(X))
-    assert_allclose(copy.distribution.quantile(0.5), X.mean())
+    assert_allclose(ml.Normal().at(copy.params).quantile(0.5), X.mean())
 
 
 def test_an_error_keeps_its_fit(fit):

@@ -8,7 +8,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from mlefit import _families as ml
+import mlefit as ml
 from mlefit._runtime import float64
 
 HALF = mp.mpf(1) / 2

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mlefit import _families as ml
+import mlefit as ml
 from mlefit._errors import InputError
 from mlefit._parameters.constraints import Fixed
 from mlefit._runtime import float64

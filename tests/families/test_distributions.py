@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from mlefit import _families as ml
+import mlefit as ml
 from mlefit._errors import InputError
 from mlefit._parameters.constraints import positive
 from mlefit._runtime import float64
@@ -171,7 +171,7 @@ def test_the_slope_beside_a_limit_is_not_noise(build, x):
 
 
 class Rayleigh(ml.Family):
-    domains = {"scale": positive}  # noqa: RUF012
+    domains = {"scale": positive}
     support = (0, np.inf)
 
     @staticmethod

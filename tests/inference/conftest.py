@@ -1,6 +1,5 @@
 from collections import namedtuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -47,15 +46,6 @@ class Logit(namedtuple("Data", "X y")):
             information = self.information(b, weights)[np.ix_(free, free)]
             b[free] += np.linalg.solve(information, (self.scores(b).T * weights).sum(axis=1)[free])
         return b
-
-
-@pytest.fixture(autouse=True, scope="module")
-def compile_quickly():
-    """These tests compile many programs, and run each on a few rows."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
 
 
 @pytest.fixture(scope="session")

@@ -77,9 +77,14 @@ def test_failed_replicates_are_counted():
         ((ml.Normal(0, 1), 0, 100), "n "),
         ((ml.Normal(0, 1), 10, 1), "replications"),
         ((ml.Normal(0, 1), 10, 300, lambda p: p["mu"]), "dict"),
-        ((ml.Normal(0, 1), 10, 300, lambda p: {"sigma": 2 * p["sigma"]}), "sigma"),
     ],
 )
 def test_mistaken_studies(arguments, words):
     with pytest.raises(ml.InputError, match=words):
         ml.simulate(*arguments)
+
+
+def test_a_statistic_takes_the_place_of_a_parameter_of_its_name():
+    plain = ml.simulate(ml.Normal(0, 1), 10, 300)
+    doubled = ml.simulate(ml.Normal(0, 1), 10, 300, lambda p: {"sigma": 2 * p["sigma"]})
+    assert doubled.bias == pytest.approx({"mu": plain.bias["mu"], "sigma": 2 * plain.bias["sigma"]})

@@ -1,4 +1,4 @@
-"""The result of a fit."""
+"""The result of a fit, and the inference that it offers."""
 
 from __future__ import annotations
 
@@ -6,142 +6,38 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
 from mlefit._api.fits import Fits
+from mlefit._api.reported import Reported
 from mlefit._errors import FitError, InputError
-from mlefit._estimation.findings import Status
 from mlefit._inference import bootstrap, curves, hypotheses
 from mlefit._inference.derived import Derived, Function, delta, evaluate
 from mlefit._inference.profile import HigherMaximum
-from mlefit._inference.quantities import of_function
 from mlefit._inference.record import Record, normal_quantile
-from mlefit._inference.signature import Signature, sign
+from mlefit._inference.signature import Signature, signature_of
 from mlefit._inference.solution import Solution
 from mlefit._parameters.layout import pair
-from mlefit._reports import export
-from mlefit._reports.summary import summarise
 from mlefit._reports.verification import Verification
-from mlefit._runtime import Floats, float64, frozen
-
-if TYPE_CHECKING:
-    import pandas as pd
+from mlefit._runtime import Floats, float64
 
 Resampled: TypeAlias = Literal["bootstrap", "bca"]
 
 
-class History(NamedTuple):
-    """The start, then one entry for each step on the whole data, along a first axis."""
-
-    loglik: Floats
-    params: dict[str, Any]
-
-
-class Fit:
+class Fit(Reported):
     """A checked maximum with its standard errors: immutable, NumPy float64, on the natural scale.
 
     A pickled fit keeps its numbers, but not the function or the data.
     """
 
-    _record: Record
     _solution: Solution | None
     _has_response = False
     """Whether the data is a dict with the response under ``"x"``."""
 
     def __init__(self, record: Record, solution: Solution | None = None) -> None:
         vars(self).update(_record=record, _solution=solution)
-
-    @property
-    def params(self) -> dict[str, Any]:
-        """The estimates, shaped like the ``params`` that were given."""
-        return self._record.nested(self._record.values)
-
-    @property
-    def se(self) -> dict[str, Any]:
-        """The standard errors, shaped like ``params``: 0 if held, NaN where none exists."""
-        return self._record.nested(self._record.se)
-
-    @property
-    def names(self) -> list[str]:
-        """A label for every entry of every parameter, such as ``beta[price]``."""
-        return list(self._record.labels)
-
-    @property
-    def cov(self) -> Floats:
-        """The covariance matrix of the entries in ``names``."""
-        return frozen(self._record.factor @ self._record.factor.T)
-
-    @property
-    def loglik(self) -> float:
-        """The log-likelihood at the estimate, without any prior."""
-        return np.float64(self._record.loglik)
-
-    @property
-    def nobs(self) -> float | None:
-        """The number of observations. None for a scalar total, unless it was given."""
-        return self._record.nobs
-
-    @property
-    def dropped(self) -> int:
-        """How many rows ``missing="drop"`` left out."""
-        return self._record.dropped
-
-    @property
-    def nparams(self) -> int:
-        """The number of free dimensions: a simplex of three shares has two."""
-        return self._record.nparams
-
-    @property
-    def aic(self) -> float | None:
-        """Like ``aicc`` and ``bic``, it is None with a prior or with sampling weights."""
-        return self._record.criteria["aic"]
-
-    @property
-    def aicc(self) -> float | None:
-        return self._record.criteria["aicc"]
-
-    @property
-    def bic(self) -> float | None:
-        return self._record.criteria["bic"]
-
-    @property
-    def status(self) -> Status:
-        return self._record.status
-
-    @property
-    def converged(self) -> bool:
-        """Whether this is a checked maximum, inside the bounds or on one."""
-        return self._record.converged
-
-    @property
-    def message(self) -> str:
-        """The verdict in words, with the cause and a remedy if it is a failure."""
-        return self._record.message
-
-    @property
-    def derivatives(self) -> str:
-        """Where the derivatives came from: ``"autodiff"`` or ``"differences"``."""
-        return "differences" if self._record.by_differences else "autodiff"
-
-    @property
-    def steps(self) -> int:
-        """The number of steps on the whole data."""
-        return len(self._record.path_loglik) - 1
-
-    @property
-    def history(self) -> History:
-        record = self._record
-        return History(frozen(record.path_loglik), record.nested(record.path_values, axis=1))
-
-    @property
-    def maxima(self) -> list[dict[str, Any]]:
-        """The distinct maxima, best first: ``loglik``, ``params`` and a count of ``starts``."""
-        return [
-            {"loglik": loglik, "starts": count, "params": self._record.nested(values)}
-            for loglik, count, values in self._record.maxima
-        ]
 
     def confint(
         self,
@@ -195,19 +91,12 @@ class Fit:
                 ends = estimate[..., None] + root * se[..., None] * [-1, 1]
             elif method == "profile":
                 with self._profiling() as solution:
-                    each = (
-                        of_function(solution, fn, i, estimate.size) for i in range(estimate.size)
-                    )
-                    ends = np.array(
-                        [curves.interval(solution, quantity, root) for quantity in each]
-                    )
+                    ends = curves.function_intervals(solution, fn, estimate.size, root)
             elif method in ("bootstrap", "bca"):
                 values = evaluate(fn, record.layout, self._replicates(replications, seed))
                 bca = self._bca(lambda other: delta(fn, other)) if method == "bca" else None
-                se, ends = (
-                    values.std(axis=0, ddof=1),
-                    bootstrap.intervals(values.reshape(len(values), -1), level, bca),
-                )
+                se = values.std(axis=0, ddof=1)
+                ends = bootstrap.intervals(values.reshape(len(values), -1), level, bca)
             else:
                 raise InputError(
                     f"method must be 'delta', 'profile', 'bootstrap' or 'bca', not {method!r}."
@@ -289,27 +178,6 @@ class Fit:
             names, record.values[entries], values, record.se[entries], gap, self.status
         )
 
-    def summary(self, level: float = 0.95, *, pvalues: bool = False) -> str:
-        """A table of text, or of HTML in a notebook. ``pvalues`` tests each entry against 0."""
-        return summarise(self._record, level, pvalues).text()
-
-    def to_frame(self, level: float = 0.95, *, pvalues: bool = False) -> pd.DataFrame:
-        """Estimates, standard errors and Wald intervals as a pandas frame, indexed by ``names``."""
-        return export.frame(export.columns(self._record, level, pvalues), self.names)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The results in plain Python types, ready for JSON: NaN is None, and infinity is text."""
-        return export.plain(self._record)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return summarise(self._record, 0.95, False).html()
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError("A fit is immutable.")
-
     def __deepcopy__(self, memo: Any = None) -> Self:
         return self
 
@@ -321,20 +189,7 @@ class Fit:
     @cached_property
     def _signature(self) -> Signature:
         assert self._solution is not None
-        likelihood = self._solution.objective.likelihood
-        weights, arrays = likelihood.selection.options.get("freq_weights"), likelihood.arrays
-        rows = self.nobs
-        if (groups := likelihood.selection.options.get("group")) is not None:
-            rows = len(groups) if weights is None else weights.sum()
-        if not self._has_response:
-            return sign(arrays, weights, {"observations": rows})
-        # Where the response is known, it alone must agree, and so must its censoring.
-        response = {name: arrays.pop(name) for name in list(arrays) if name.startswith("data['x']")}
-        censored = np.sum(
-            (arrays.get("data['event']", 1) == 0) * (1 if weights is None else weights)
-        )
-        facts = {"observations": rows, "rows without an event": float(censored)}
-        return sign(response, weights, facts, [array for array in arrays.values() if array.ndim])
+        return signature_of(self._solution.objective.likelihood, self.nobs, self._has_response)
 
     def _returned(self) -> Self:
         """This fit, or the error that the user asked for in its place."""
@@ -382,19 +237,17 @@ class Fit:
                 ) from None
 
     def _replicates(self, replications: int | Fits, seed: int) -> Floats:
-        fits = (
-            replications if isinstance(replications, Fits) else self.bootstrap(replications, seed)
-        )
-        return fits._usable(self._record.labels)
+        if not isinstance(replications, Fits):
+            replications = self.bootstrap(replications, seed)
+        return replications._usable(self._record.labels)
 
     def _bca(self, linearised: Any) -> tuple[Floats, Floats]:
         """The estimates and accelerations of whatever ``linearised(record)`` describes."""
         with self._working("A BCa interval") as solution:
             factor = solution.space.push(solution.estimate.inside, solution.estimate.factor)
             estimate, slopes = linearised(replace(self._record, factor=factor))
-            return estimate.ravel(), bootstrap.accelerations(
-                solution, slopes.reshape(estimate.size, -1)
-            )
+            slopes = slopes.reshape(estimate.size, -1)
+            return estimate.ravel(), bootstrap.accelerations(solution, slopes)
 
 
 def restore(fields: dict[str, Any], signature: Signature) -> Fit:

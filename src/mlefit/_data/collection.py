@@ -79,11 +79,8 @@ class Stacked:
 
     def __init__(self, whole: Dataset) -> None:
         shapes = [column.shape for column in whole.columns if column.shape]
-        if (
-            len({shape[0] for shape in shapes}) != 1
-            or all(len(shape) < 2 for shape in shapes)
-            or not shapes[0][0]
-        ):
+        counts = {shape[0] for shape in shapes}
+        if len(counts) != 1 or 0 in counts or all(len(shape) < 2 for shape in shapes):
             raise InputError(
                 "datasets must be a list of data sets, arrays whose first axis runs over the data "
                 "sets, or a frame with by=."

@@ -131,9 +131,9 @@ def _not_numbers(name: str, kind: str) -> NotNumbers:
 
 def _read(series: Any) -> Any:
     values = series.to_numpy()
-    return (
-        np.ma.array(values, mask=series.is_null().to_numpy()) if values.dtype == object else values
-    )
+    if values.dtype != object:
+        return values
+    return np.ma.array(values, mask=series.is_null().to_numpy())
 
 
 def _from_objects(name: str, objects: NDArray[Any], absent: Any) -> tuple[NDArray[Any], Mask]:

@@ -17,8 +17,8 @@ import numpy as np
 
 from mlefit._data.blocks import on_cpu
 from mlefit._data.threads import in_parallel
+from mlefit._estimation.options import Options
 from mlefit._estimation.peak import Peak, generic_direction, probe_mismatch
-from mlefit._estimation.strategy import Options
 from mlefit._likelihood.lanes import Inputs, Lanes, count_bad_indices, evaluate
 from mlefit._likelihood.objective import MISSING_RULE, Method, Point
 from mlefit._likelihood.program import Program

@@ -61,11 +61,8 @@ class Optax:
     def _ending(self, point: Point) -> Ending | None:
         full = len(self._recent) == _WINDOW
         if self._tol is None:
-            return (
-                Ending.ARRIVED
-                if full and point.value - self._recent[-20].value < _SETTLED
-                else None
-            )
+            settled = full and point.value - self._recent[-20].value < _SETTLED
+            return Ending.ARRIVED if settled else None
         if self._steps >= self._next_renewal or self._distance(point) <= self._tol:
             exact = self._objective(point.u, point.free)
             gradient, hessian = self._chart.pull_back(

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mlefit._estimation.history import Footprint, Progress
+from mlefit._estimation.history import Footprint, Progress, Trail
+from mlefit._estimation.options import Options
 from mlefit._estimation.search import Failure, Maximum
-from mlefit._estimation.strategy import Options, find_maximum
+from mlefit._estimation.strategy import find_maximum
 from mlefit._likelihood.objective import Objective
 from mlefit._parameters.chart import Chart
 from mlefit._runtime import Floats, Mask
@@ -29,48 +31,48 @@ class Best(NamedTuple):
 
 
 def find_best(objective: Objective, start: Floats, free: Mask, options: Options) -> Best:
-    outcome, trail = find_maximum(objective, start, free, options)
-    runs, space = [(outcome, trail)], objective.space
-    chart = Chart(start[free], space.low[free], space.high[free])
+    first, trail = find_maximum(objective, start, free, options)
+    chart = Chart(start[free], objective.space.low[free], objective.space.high[free])
+    runs = [(first, trail)]
     if options.starts > 1 and free.any():
-        regular = isinstance(outcome, Maximum) and (outcome.point.free == free).all()
-        around = (
-            (outcome.point.u[free], outcome.peak.factor)
-            if isinstance(outcome, Maximum) and regular
-            else None
-        )
-        starts = dispersed(
-            chart, around, objective.likelihood.nobs, options.starts - 1, options.seed
-        )
-        anchor = outcome.point.u if isinstance(outcome, Maximum) else trail.path[0].u
-        quiet = replace(options, progress=False, persevere=False)
-        with Progress(options.progress, "start", len(starts)) as progress:
-            for values in starts:
-                u = start.copy()
-                u[free] = values
-                if (feasible := _towards(objective, u, anchor)) is not None:
-                    runs.append(find_maximum(objective, feasible, free, quiet))
-                progress.advance()
-
-    found = [(top, trail) for top, trail in runs if isinstance(top, Maximum)]
+        anchor = first.point.u if isinstance(first, Maximum) else trail.path[0].u
+        runs += _further_runs(objective, chart, first, anchor, free, options)
+    found = [(top, path) for top, path in runs if isinstance(top, Maximum)]
     if not found:
-        return Best(outcome, trail.path, [])
-    ranked = rank(
-        chart,
-        np.array([top.point.value for top, _ in found]),
-        np.array([top.point.u[free] for top, _ in found]),
-        np.array([_errors(top)[free] for top, _ in found]),
-    )
+        return Best(first, trail.path, [])
+
+    values = np.array([top.point.value for top, _ in found])
+    points = np.array([top.point.u[free] for top, _ in found])
+    ranked = rank(chart, values, points, np.array([_errors(top)[free] for top, _ in found]))
+    maxima = [(found[same[0]][0], len(same)) for same in ranked]
     winner, trail = found[ranked[0][0]]
-    for failure, other in runs:
+    for outcome, other in runs:
         # A plateau or a ridge above every maximum means that none of them is the estimate.
-        if (
-            isinstance(failure, Failure)
-            and failure.refusal.cause.is_level
-            and failure.point.value > winner.point.value + 1e-3
-        ):
-            return Best(failure, other.path, [(found[same[0]][0], len(same)) for same in ranked])
-    return Best(winner, trail.path, [(found[same[0]][0], len(same)) for same in ranked])
+        level = isinstance(outcome, Failure) and outcome.refusal.cause.is_level
+        if level and outcome.point.value > winner.point.value + 1e-3:
+            return Best(outcome, other.path, maxima)
+    return Best(winner, trail.path, maxima)
+
+
+def _further_runs(
+    objective: Objective,
+    chart: Chart,
+    first: Maximum | Failure,
+    anchor: Floats,
+    free: Mask,
+    options: Options,
+) -> Iterator[tuple[Maximum | Failure, Trail]]:
+    around = None
+    if isinstance(first, Maximum) and (first.point.free == free).all():
+        around = first.point.u[free], first.peak.factor
+    count, quiet = options.starts - 1, replace(options, progress=False, persevere=False)
+    with Progress(options.progress, "start", count) as progress:
+        for values in dispersed(chart, around, objective.likelihood.nobs, count, options.seed):
+            u = anchor.copy()
+            u[free] = values
+            if (feasible := _towards(objective, u, anchor)) is not None:
+                yield find_maximum(objective, feasible, free, quiet)
+            progress.advance()
 
 
 def dispersed(
@@ -81,15 +83,10 @@ def dispersed(
     They lie between a few standard errors and the spread of a single observation from it. Bounded
     coordinates also range widely on their log scale.
     """
-    rng, size = np.random.default_rng(seed), len(chart.centre)
-    draws, reach = (
-        rng.normal(size=(count, 2, size)),
-        np.random.default_rng([seed, 1]).random((count, 1)),
-    )
+    draws = np.random.default_rng(seed).normal(size=(count, 2, len(chart.centre)))
+    reach = np.random.default_rng([seed, 1]).random((count, 1))
     if around is None:
-        z = chart.origin + draws[:, 0] * np.where(
-            chart.bounded, 0, np.maximum(abs(chart.centre), 1)
-        )
+        z = chart.origin + draws[:, 0] * ~chart.bounded * np.maximum(abs(chart.centre), 1)
     else:
         centre, factor = around
         moves = draws[:, 0] @ factor.T * 2 * np.sqrt(max(nobs or 100, 4) / 4) ** reach

@@ -73,9 +73,9 @@ def _jaggedness(objective: Objective, point: Point, coordinate: int) -> float:
     stride = 0.03 * min(abs(point.u[coordinate]), room)
     values = [objective.value(point.u + axis * stride * k) for k in np.sqrt(np.arange(0, 200, 13))]
     turns = np.diff(np.sign(np.diff(values))) != 0
-    return (
-        float(np.nan_to_num(abs(np.diff(values, 2)).max(), posinf=0)) if turns.sum() >= 3 else 0.0
-    )
+    if turns.sum() < 3:
+        return 0.0
+    return float(np.nan_to_num(abs(np.diff(values, 2)).max(), posinf=0))
 
 
 def _retreat(objective: Objective, point: Point, coordinate: int, from_bound: bool) -> Floats:

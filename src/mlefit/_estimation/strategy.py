@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import optax
 
-from mlefit._errors import InputError, require_count
 from mlefit._estimation import subsample
-from mlefit._estimation.ascent import Ending, ascend
+from mlefit._estimation.ascent import Ending, Run, ascend
 from mlefit._estimation.findings import Cause, Refusal
 from mlefit._estimation.first_order import Optax
 from mlefit._estimation.history import Progress, Trail
+from mlefit._estimation.options import Options
 from mlefit._estimation.peak import Peak, confirm, generic_direction
 from mlefit._estimation.search import Failure, Maximum, Search
 from mlefit._estimation.start import feasible_start
@@ -30,31 +29,6 @@ _DENSE_LIMIT = 1_000  # coordinates; past it, one eigendecomposition costs many 
 _LBFGS_STEPS = 1_000
 
 
-@dataclass(frozen=True)
-class Options:
-    """How to search. See ``ml.fit``."""
-
-    optimizer: Any = None
-    tol: float | None = None
-    max_steps: int | None = None
-    seed: int = 0
-    starts: int = 1
-    progress: bool | None = None
-    boldness: float = COLD
-    """That of the first step, which may be high for a start that comes from the data."""
-    persevere: bool = True
-    """Whether a failure deserves a second search and a closer look, which extra starts do not."""
-
-    def __post_init__(self) -> None:
-        if not (self.tol is None or (isinstance(self.tol, Real) and 0 < self.tol < np.inf)):
-            raise InputError(f"tol must be a positive number of standard errors, not {self.tol!r}.")
-        require_count("max_steps", self.max_steps or 0, least=0)
-        require_count("seed", self.seed, least=0)
-        require_count("starts", self.starts)
-        if self.progress not in (None, True, False):
-            raise InputError(f"progress must be True, False or None, not {self.progress!r}.")
-
-
 def find_maximum(
     objective: Objective, start: Floats, free: Mask, options: Options
 ) -> tuple[Maximum | Failure, Trail]:
@@ -63,135 +37,135 @@ def find_maximum(
     usual_steps = _NEWTON_STEPS if by_default else _OPTIMIZER_STEPS
     with Progress(options.progress) as progress:
         trail = Trail(usual_steps if options.max_steps is None else options.max_steps, progress)
-        if by_default:
-            outcome = _by_default(objective, start, free, options, trail)
-        else:
-            outcome = _by_optimizer(objective, start, free, options, trail)
-    if (
-        options.persevere
-        and isinstance(outcome, Failure)
-        and outcome.refusal.cause.status in ("unbounded", "stalled")
-    ):
-        sample = subsample.subsample(objective, options.seed) or objective
-        if outcome.refusal.cause is not Cause.OPTIMIZER_STOPPED and looks_negated(
-            sample, start, free
-        ):
-            outcome = outcome._replace(refusal=outcome.refusal._replace(cause=Cause.NEGATED))
+        attempt = _Attempt(objective, start, free, options, trail)
+        outcome = attempt.by_default() if by_default else attempt.by_optimizer()
+    if isinstance(outcome, Failure) and options.persevere:
+        outcome = attempt.check_sign(outcome)
     return outcome, trail
 
 
-def _by_default(
-    objective: Objective, start: Floats, free: Mask, options: Options, trail: Trail
-) -> Maximum | Failure:
-    sample = subsample.subsample(objective, options.seed) if free.any() else None
-    point: Point | Peak | None = None
-    if free.sum() > _DENSE_LIMIT:
-        first = _feasible(objective, start, free, order=1)
-        stepper = Optax(objective, first, optax.lbfgs(), tol=None)
-        trail.record(first)
-        steps = min(_LBFGS_STEPS, trail.steps_left)
-        point = objective(ascend(objective, first, stepper, steps, trail.record).best.u, free)
-        trail.path.pop()
-    elif sample is not None:
-        if not sample(start, free).is_finite:
-            start = _feasible(objective, start, free).u
+@dataclass(frozen=True)
+class _Attempt:
+    objective: Objective
+    start: Floats
+    free: Mask
+    options: Options
+    trail: Trail
+
+    def by_default(self) -> Maximum | Failure:
+        options, ahead = self.options, self._head_start()
+        if isinstance(ahead, Peak):
+            return _on_summit(Maximum.regular(ahead))
+        search = Search(self.objective, self.free, self.trail, options.tol)
+        if ahead and ahead.is_finite:
+            outcome = search.run(ahead, WARM)
+        else:
+            outcome = search.run(self._first_point(), options.boldness)
+        if isinstance(outcome, Failure) and options.persevere and options.max_steps is None:
+            outcome = self._second_opinion(outcome)
+        if isinstance(outcome, Failure):
+            return outcome
+        return _on_summit(self._without_differences(outcome))
+
+    def by_optimizer(self) -> Maximum | Failure:
+        """The user's optimizer alone moves the estimate. Newton's method judges where it ends."""
+        tol, first = self.options.tol or _OPTIMIZER_TOL, self._first_point(order=1, search=False)
+        last, ending = self._climb(first, self.options.optimizer, tol, self.trail.steps_left)
+        judge = Trail(len(self.trail.path) + _NEWTON_STEPS)
+        judge.path = self.trail.path[:-1]
+        verdict = Search(self.objective, self.free, judge, None).run(last, 1.0)
+        if isinstance(verdict, Failure):
+            no_estimate = verdict.refusal.cause.status in ("unbounded", "unidentified")
+            if no_estimate and verdict.point.value >= first.value:
+                return verdict._replace(point=last)
+        elif maximum := self._near(_on_summit(verdict), last, tol):
+            return maximum
+        too_slow = ending is Ending.OUT_OF_STEPS
+        cause = Cause.OPTIMIZER_TOO_SLOW if too_slow else Cause.OPTIMIZER_STOPPED
+        return Failure(last, Refusal(cause, unsettled(last)))
+
+    def check_sign(self, failure: Failure) -> Failure:
+        cause = failure.refusal.cause
+        if cause.status in ("unbounded", "stalled") and cause is not Cause.OPTIMIZER_STOPPED:
+            sample = subsample.subsample(self.objective, self.options.seed) or self.objective
+            if looks_negated(sample, self.start, self.free):
+                return failure._replace(refusal=failure.refusal._replace(cause=Cause.NEGATED))
+        return failure
+
+    def _first_point(self, order: int = 2, search: bool = True) -> Point:
+        objective, free = self.objective, self.free
+        point = objective(self.start, free, order)
+        if point.value == -np.inf:
+            point = objective(feasible_start(objective, self.start, free, search), free, order)
+        return point
+
+    def _climb(self, first: Point, optimizer: Any, tol: float | None, steps: int) -> Run:
+        """Run an optax optimizer, and evaluate the Hessian where it ends."""
+        self.trail.record(first)
+        stepper = Optax(self.objective, first, optimizer, tol)
+        last, ending = ascend(self.objective, first, stepper, steps, self.trail.record)
+        return Run(self.objective(last.u, self.free), ending)
+
+    def _head_start(self) -> Point | Peak | None:
+        """Where Newton steps on the whole data are dear, get near the maximum by other means."""
+        objective, free, options, trail = self.objective, self.free, self.options, self.trail
+        if free.sum() > _DENSE_LIMIT:
+            steps = min(_LBFGS_STEPS, trail.steps_left)
+            point = self._climb(self._first_point(order=1), optax.lbfgs(), None, steps).best
+            trail.path.pop()  # the search records it again
+            return point
+        sample = subsample.subsample(objective, options.seed) if free.any() else None
+        if sample is None:
+            return None
+        first = sample(self.start, free)
+        first = first if first.is_finite else sample(self._first_point().u, free)
         point, regular = subsample.warm_start(
-            objective, sample, start, free, trail.max_steps, options.boldness
+            objective, sample, first, trail.max_steps, options.boldness
         )
-        if regular:
-            point = subsample.finish(objective, sample, point, trail, options.tol or PRECISION)
-    if isinstance(point, Peak):
-        return _on_summit(Maximum.regular(point))
-    search = Search(objective, free, trail, options.tol)
-    if point is None or not point.is_finite:
-        outcome = search.run(_feasible(objective, start, free), options.boldness)
-    else:
-        outcome = search.run(point, WARM)
-    if isinstance(outcome, Failure) and options.persevere and options.max_steps is None:
-        outcome = _second_opinion(objective, start, free, options, trail, outcome)
-    if isinstance(outcome, Failure):
+        tol = options.tol or PRECISION
+        return subsample.finish(objective, sample, point, trail, tol) if regular else point
+
+    def _second_opinion(self, failure: Failure) -> Maximum | Failure:
+        """Bold first steps can land on a plateau, and a symmetric start can be one. Avoid both."""
+        objective = self.objective
+        if failure.refusal.cause is Cause.DIVERGES or not objective.likelihood.is_small:
+            return failure
+        first = objective(self.start, self.free)
+        chart = first.chart(objective.space)
+        sizes = np.where(chart.origin == 0, 1.0, chart.origin)
+        nudged = chart.point(chart.origin + 1e-2 * sizes * generic_direction(len(sizes)))
+        point = objective(first.placed(nudged), self.free)
+        if not point.is_finite:
+            return failure
+        again = Trail(self.trail.max_steps, self.trail.progress)
+        outcome = Search(objective, self.free, again, self.options.tol).run(point, COLD**3)
+        if outcome.point.value <= failure.point.value + 1e3 * resolution(failure.point.value):
+            return failure
+        self.trail.path += again.path
         return outcome
-    if objective.method is Method.DIFFERENCES:  # autodiff may have failed only far from here
-        exact = Objective(objective.likelihood, Method.GUARDED)
-        peak = (
-            confirm(exact, exact(outcome.point.u, outcome.point.free), 1e-4)
-            if objective.has_rules
-            else None
-        )
-        if peak and exact.method is Method.GUARDED and peak.factor.size:
-            objective.method, outcome = exact.method, outcome._replace(peak=peak)
-    return _on_summit(outcome)
 
+    def _without_differences(self, maximum: Maximum) -> Maximum:
+        """Autodiff may have failed only far from the maximum. If it holds there, use it."""
+        objective, point = self.objective, maximum.point
+        if objective.method is Method.DIFFERENCES and objective.has_rules and point.free.any():
+            exact = Objective(objective.likelihood, Method.GUARDED)
+            peak = confirm(exact, exact(point.u, point.free), 1e-4)
+            if peak and exact.method is Method.GUARDED:
+                objective.method = Method.GUARDED
+                return maximum._replace(peak=peak)
+        return maximum
 
-def _second_opinion(
-    objective: Objective,
-    start: Floats,
-    free: Mask,
-    options: Options,
-    trail: Trail,
-    failure: Failure,
-) -> Maximum | Failure:
-    """Bold first steps can land on a plateau, and a symmetric start can be one. Avoid both."""
-    if failure.refusal.cause is Cause.DIVERGES or not objective.likelihood.is_small:
-        return failure
-    chart = objective(start, free).chart(objective.space)
-    nudge = (
-        1e-2 * np.where(chart.origin == 0, 1.0, chart.origin) * generic_direction(int(free.sum()))
-    )
-    u = start.copy()
-    u[free] = chart.point(chart.origin + nudge)
-    point, again = objective(u, free), Trail(trail.max_steps, trail.progress)
-    if not point.is_finite:
-        return failure
-    outcome = Search(objective, free, again, options.tol).run(point, COLD**3)
-    if outcome.point.value <= failure.point.value + 1e3 * resolution(failure.point.value):
-        return failure
-    trail.path += again.path
-    return outcome
-
-
-def _by_optimizer(
-    objective: Objective, start: Floats, free: Mask, options: Options, trail: Trail
-) -> Maximum | Failure:
-    """The user's optimizer alone moves the estimate. Newton's method only judges where it ends."""
-    tol, first = (
-        options.tol or _OPTIMIZER_TOL,
-        _feasible(objective, start, free, order=1, search=False),
-    )
-    trail.record(first)
-    stepper = Optax(objective, first, options.optimizer, tol)
-    last, ending = ascend(objective, first, stepper, trail.steps_left, trail.record)
-    last = objective(last.u, free)
-    judge = Trail(len(trail.path) + _NEWTON_STEPS)
-    judge.path = trail.path[:-1]
-    verdict = Search(objective, free, judge, None).run(last, 1.0)
-    if isinstance(verdict, Failure):
-        if (
-            verdict.refusal.cause.status in ("unbounded", "unidentified")
-            and verdict.point.value >= first.value
-        ):
-            return verdict._replace(point=last)
-    else:
-        top = _on_summit(verdict).point
-        gap = (last.u - top.u)[top.free]
-        irregular = 0 if (top.free == free).all() else np.sqrt(max(top.value - last.value, 0))
-        if max(np.sqrt(-gap @ top.hessian @ gap), irregular) <= 1.5 * tol:
-            u = np.where(free & ~top.free & ~verdict.sharp, top.u, last.u)
-            value = last.value if (u == last.u).all() else objective.value(u)
-            return verdict._replace(
-                peak=verdict.peak._replace(point=top._replace(u=u, value=value))
-            )
-    cause = Cause.OPTIMIZER_TOO_SLOW if ending is Ending.OUT_OF_STEPS else Cause.OPTIMIZER_STOPPED
-    return Failure(last, Refusal(cause, unsettled(last)))
-
-
-def _feasible(
-    objective: Objective, start: Floats, free: Mask, order: int = 2, search: bool = True
-) -> Point:
-    point = objective(start, free, order)
-    if point.value == -np.inf:
-        point = objective(feasible_start(objective, start, free, search), free, order)
-    return point
+    def _near(self, maximum: Maximum, last: Point, tol: float) -> Maximum | None:
+        """The verdict on the maximum, moved to ``last``, if that is within ``tol`` of it."""
+        top = maximum.point
+        gap, irregular = (last.u - top.u)[top.free], self.free & ~top.free
+        # On a bound or a kink there is no standard error, so go by the log-likelihood.
+        squares = -gap @ top.hessian @ gap, (top.value - last.value) * irregular.any()
+        if not np.max(squares) <= (1.5 * tol) ** 2:
+            return None
+        u = np.where(irregular & ~maximum.sharp, top.u, last.u)
+        value = last.value if (u == last.u).all() else self.objective.value(u)
+        return maximum._replace(peak=maximum.peak._replace(point=top._replace(u=u, value=value)))
 
 
 def _on_summit(maximum: Maximum) -> Maximum:

@@ -24,10 +24,8 @@ _TRUSTED_MISS = 0.1
 
 def subsample(objective: Objective, seed: int) -> Objective | None:
     """One random row from each stretch of the data, if the data is large enough to gain by it."""
-    n, size = (
-        objective.likelihood.rows or 0,
-        max(_ROWS, _ROWS_PER_COORDINATE * objective.space.size),
-    )
+    n = objective.likelihood.rows or 0
+    size = max(_ROWS, _ROWS_PER_COORDINATE * objective.space.size)
     if n < 3 * size:
         return None
     edges = np.arange(size + 1) * n // size
@@ -36,15 +34,10 @@ def subsample(objective: Objective, seed: int) -> Objective | None:
 
 
 def warm_start(
-    objective: Objective,
-    sample: Objective,
-    start: Floats,
-    free: Mask,
-    max_steps: int,
-    boldness: float,
+    objective: Objective, sample: Objective, first: Point, max_steps: int, boldness: float
 ) -> tuple[Point, bool]:
     """A start on the whole data, and whether it is a regular maximum of the subsample."""
-    first = sample(start, free)
+    free = first.free
     path = [first]
     run = ascend(
         sample,

@@ -38,11 +38,8 @@ def derivatives_are_wrong(objective: Objective, point: Point) -> bool:
 
 def against_wall(objective: Objective, point: Point) -> list[int]:
     """The coordinates in which a tiny step uphill makes the value non-finite."""
-    steps = (
-        1e-3
-        * np.sign(point.gradient)
-        * np.minimum(1 / abs(point.gradient), conditional_errors(point))
-    )
+    sizes = np.minimum(1 / abs(point.gradient), conditional_errors(point))
+    steps = 1e-3 * np.sign(point.gradient) * sizes
     steps = np.where(abs(steps) < point.room(objective.space), steps, 0.0)
     pairs = zip(np.flatnonzero(point.free), np.diag(steps), strict=True)
     return [

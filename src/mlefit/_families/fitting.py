@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -21,9 +22,10 @@ from mlefit._inference.solution import Problem, Solution
 from mlefit._parameters.constraints import Constraint
 from mlefit._parameters.layout import map_leaves, unflatten
 from mlefit._parameters.space import Space
-from mlefit._runtime import Array, Floats
+from mlefit._runtime import Array, Floats, Mask
 from mlefit._solver.trust_region import WARM
 
+_ARGUMENTS = {"x", "event", "truncated[0]", "truncated[1]"}
 _POOLED = 64  # data sets, from which the start for all is taken
 _RETRY_STARTS = 12
 
@@ -145,41 +147,30 @@ def prepare_many(
         ]
         return Fitter(family, each[0]), collect([parts.data for parts in each], None)
     names = [by] if isinstance(by, str) else by if isinstance(by, list) else []
-    names = (
-        names
-        if all(isinstance(name, str) for name in names)
-        and not isinstance(datasets, np.ndarray | list)
-        else []
-    )
+    if isinstance(datasets, np.ndarray | list) or not all(isinstance(name, str) for name in names):
+        names = []  # then they are the labels themselves
     parts = bundle(datasets, family.multivariate, options, names)
-    keys = [f"by {name}" for name in names]
     if by is None:
         return Fitter(family, parts), collect(parts.data, None)
+    keys = [f"by {name}" for name in names]
     labels = keys[0] if isinstance(by, str) and keys else keys or by
     return Fitter(family, parts), collect(parts.data | {"held": family.per_row()}, labels)
 
 
 def numbers(dataset: Dataset) -> dict[str, Any]:
     """A bundle's data in NumPy. Rows of weight 0 are absent, so their values become NaN."""
-    for key in ("x", "event", "truncated[0]", "truncated[1]"):
-        if key in dataset.unreadable:
-            raise dataset.unreadable[key]
+    for key in dataset.unreadable.keys() & _ARGUMENTS:
+        raise dataset.unreadable[key]
     data = dataset.build([column.values for column in dataset.columns])
     if not isinstance(data["x"], np.ndarray | Censored):
         raise InputError("The data must be an array of numbers, or censored(lower, upper).")
-    for weights in (data[key] for key in ("freq_weights", "sampling_weights") if key in data):
-        if (absent := weights == 0).any():
-            data["x"] = jax.tree.map(
-                lambda x, absent=absent: (
-                    np.where(absent, np.nan, x.T).T if x.shape[:1] == absent.shape else x
-                ),
-                data["x"],
-            )
-    return {
-        key: value
-        for key, value in data.items()
-        if key in ("x", "event") or key.startswith("truncated")
-    }
+    for key in data.keys() & {"freq_weights", "sampling_weights"}:
+        data["x"] = jax.tree.map(partial(_blanked, data[key] == 0), data["x"])
+    return {key: data[key] for key in data.keys() & _ARGUMENTS}
+
+
+def _blanked(absent: Mask, x: Floats) -> Floats:
+    return np.where(absent, np.nan, x.T).T if x.shape[:1] == absent.shape and absent.any() else x
 
 
 def _joined(*parts: Array) -> Array:

@@ -70,10 +70,8 @@ def residuals(
     if (event := conditions["event"]) is not None:
         lower, upper = np.where(event, x, x + distribution.discrete), np.where(event, x, np.inf)
     at_most, at_least = _log_tails(distribution, lower, upper, conditions["truncated"])
-    mass, share = (
-        np.exp(distribution.loglik(Censored(lower, upper), truncated=conditions["truncated"])),
-        rng.random(len(lower)),
-    )
+    mass = np.exp(distribution.loglik(Censored(lower, upper), truncated=conditions["truncated"]))
+    share = rng.random(len(lower))
     mass = np.where(
         np.exp(at_most) + np.expm1(at_least) > 1e-12, mass, mass * distribution.discrete
     )

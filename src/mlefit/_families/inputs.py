@@ -39,10 +39,8 @@ def bundle(data: Any, multivariate: bool, options: Mapping[str, Any], reserved: 
     elif not table.sources:
         x = list(data) if isinstance(data, tuple) and not isinstance(data, Censored) else data
     elif multivariate:
-        x, names = (
-            np.stack([table.beside(repr(k), table.sources[k]).values for k in others], -1),
-            others,
-        )
+        columns = [table.beside(repr(key), table.sources[key]).values for key in others]
+        x, names = np.stack(columns, axis=-1), others
     elif len(others) == 1:
         x = table.sources[others[0]]
     else:
@@ -81,10 +79,8 @@ def arguments(data: Mapping[str, Any]) -> tuple[Array, dict[str, Any]]:
 
 def _extras(options: dict[str, Any]) -> dict[str, Any]:
     """Take from the options whatever may differ by row. An infinite end truncates nothing."""
-    extras, window = (
-        {name: options.pop(name, None) for name in _PER_ROW},
-        options.pop("truncated", None),
-    )
+    extras = {name: options.pop(name, None) for name in _PER_ROW}
+    window = options.pop("truncated", None)
     try:
         ends = {} if window is None else dict(zip(_ENDS, window, strict=True))
     except (TypeError, ValueError):

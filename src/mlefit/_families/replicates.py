@@ -64,11 +64,8 @@ def draw(
     if truncated is None:
         return distribution.sample(shape, rng)
     first, last = truncated
-    low = (
-        0.0
-        if first is None
-        else distribution.cdf(distribution.just_below(np.asarray(first, float)))
-    )
+    below = None if first is None else distribution.just_below(np.asarray(first, float))
+    low = 0.0 if below is None else distribution.cdf(below)
     high = 1.0 if last is None else distribution.cdf(last)
     sample: Floats = np.clip(
         distribution.quantile(low + (high - low) * rng.random(shape)), first, last

@@ -60,10 +60,8 @@ class FamilyFit(Fit):
         require_count("replications", replications, least=0)
         with float64():
             distribution, x, truncated = self._exact_rows("Goodness of fit")
-            observed, simulated = (
-                goodness.statistics(distribution, x, truncated),
-                [np.empty((0, 2))],
-            )
+            observed = goodness.statistics(distribution, x, truncated)
+            simulated = [np.empty((0, 2))]
             for samples, estimates in self._parametric(replications, seed, None).chunks():
                 fitted = unflatten(
                     estimates.layout, estimates.values[estimates.converged, None], axis=2
@@ -101,9 +99,8 @@ class FamilyFit(Fit):
     def _restated(
         self, solution: Solution, held: dict[str, Any], data: Any, options: dict[str, Any]
     ) -> Self:
-        if data is not None and (
-            stale := [n for n in has_arrays(self._options) if n not in options]
-        ):
+        stale = [name for name in has_arrays(self._options) if name not in options]
+        if data is not None and stale:
             raise InputError(
                 f"{listing(stale)} belongs to the first data. Give it again for the new data."
             )
@@ -135,20 +132,13 @@ class FamilyFit(Fit):
         varies = distribution.per_row() or any(
             np.ndim(end) for end in conditions["truncated"] or ()
         )
-        if (
-            sampling is not None
-            or clusters is not None
-            or self._record.has_prior
-            or (counts is not None and (varies or (counts % 1).any()))
-        ):
+        cannot_repeat = counts is not None and (varies or (counts % 1).any())
+        if cannot_repeat or sampling is not None or clusters is not None or self._record.has_prior:
             raise InputError(
                 f"{purpose} needs a plain sample, without these weights, clusters or a prior."
             )
-        return (
-            distribution,
-            x if counts is None else x.repeat(counts.astype(int), axis=0),
-            conditions["truncated"],
-        )
+        rows = x if counts is None else x.repeat(counts.astype(int), axis=0)
+        return distribution, rows, conditions["truncated"]
 
     def _parametric(self, replications: int, seed: int, progress: bool | None) -> Replicates:
         distribution, x, truncated = self._exact_rows("The parametric bootstrap")

@@ -10,7 +10,7 @@ import numpy as np
 from mlefit._errors import InputError, require_count
 from mlefit._estimation.batch import Batch, Load
 from mlefit._estimation.history import Progress
-from mlefit._estimation.strategy import Options
+from mlefit._estimation.options import Options
 from mlefit._inference.covariance import unit_scores
 from mlefit._inference.estimates import Estimates
 from mlefit._inference.record import normal_quantile
@@ -52,9 +52,8 @@ class Resampling:
         else:
             size = self._count if clusters is None else clusters.max() + 1
             drawn = np.bincount(rng.integers(size, size=size), minlength=size)
-            drawn = (
-                drawn if clusters is None else drawn[clusters] * (1 if counts is None else counts)
-            )
+            if clusters is not None:
+                drawn = drawn[clusters] * (1 if counts is None else counts)
         return self._units._replace(freq_weights=drawn.astype(float), cluster=None)
 
     def one(self, replicate: int) -> Solution:

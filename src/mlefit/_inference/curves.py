@@ -64,12 +64,16 @@ def entry_intervals(solution: Solution, level: float) -> Floats:
         twins = twins[
             record.values[twins] == record.values[position]
         ]  # a symmetric matrix has them
-        ends[position] = (
-            ends[twins[0]]
-            if twins.size
-            else interval(solution, of_entry(solution, int(position)), root)
-        )
+        if twins.size:
+            ends[position] = ends[twins[0]]
+        else:
+            ends[position] = interval(solution, of_entry(solution, int(position)), root)
     return ends
+
+
+def function_intervals(solution: Solution, function: Function, size: int, root: float) -> Floats:
+    quantities = (of_function(solution, function, i, size) for i in range(size))
+    return np.array([interval(solution, quantity, root) for quantity in quantities])
 
 
 def curve(solution: Solution, what: str | Function, values: Any) -> Profile:
@@ -124,11 +128,10 @@ def _grid(solution: Solution, quantity: Quantity, values: Any) -> Floats:
 
 
 def _quantity(solution: Solution, what: str | Function) -> Quantity:
-    quantity = (
-        of_function(solution, what)
-        if callable(what)
-        else of_entry(solution, _position(solution, what))
-    )
+    if callable(what):
+        quantity = of_function(solution, what)
+    else:
+        quantity = of_entry(solution, _position(solution, what))
     if not quantity.scale:
         raise InputError(f"{quantity.label} does not vary, so it has no profile.")
     return quantity

@@ -81,11 +81,8 @@ class Estimates:
         if not result.converged:
             self.messages[member] = result.message
             return
-        self.values[member], self.se[member], self.loglik[member] = (
-            result.values,
-            result.se,
-            result.loglik,
-        )
+        self.values[member], self.se[member] = result.values, result.se
+        self.loglik[member] = result.loglik
         if self.factors is not None:
             factor = result.factor[:, : self.factors.shape[2]]
             self.factors[member] = np.pad(

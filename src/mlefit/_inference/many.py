@@ -133,13 +133,9 @@ class _Run:
         )
         used = likelihood.terms[0].trace.columns
         names = [column.name for column in dataset.columns]
-        self._used = {
-            value: (names.index(column.name), column.dtype) for value, column in used.items()
-        }
-        self._lanes = [
-            Lanes(term, used if term is not likelihood.prior else (), self._shelf.length)
-            for term in likelihood.all_terms
-        ]
+        self._used = {value: (names.index(c.name), c.dtype) for value, c in used.items()}
+        self._lanes = [Lanes(likelihood.terms[0], used, self._shelf.length)]
+        self._lanes += [Lanes(likelihood.prior)] if likelihood.prior else []
         self._mask_column = len(names) - 1 if self._shelf.masked else None
         return Batch(self._lanes, self._free, problem.options)
 
@@ -160,12 +156,10 @@ class _Run:
                 columns[value] = padded_rows(0 * lengths, lengths, length)[1].astype(dtype)
                 continue
             stacked = self._collection.stack(column, members, length)
-            if stacked.dtype.kind == "f" and (
-                self._problem.sampling.missing != "keep" or dtype.kind != "f"
-            ):
-                self._incomplete.update(
-                    members[np.isnan(stacked).reshape(len(members), -1).any(axis=1)]
-                )
+            keeps_nan = self._problem.sampling.missing == "keep" and dtype.kind == "f"
+            if stacked.dtype.kind == "f" and not keeps_nan:
+                gapped = np.isnan(stacked).reshape(len(members), -1).any(axis=1)
+                self._incomplete.update(members[gapped])
             columns[value] = stacked.astype(dtype, copy=False)
         start, low, high = self._boxes(members)
         own = [lanes.own({} if i else columns) for i, lanes in enumerate(self._lanes)]
@@ -173,58 +167,35 @@ class _Run:
 
     def _boxes(self, members: Indices) -> Floats:
         """Each member's start and bounds."""
-        space = self._space
-        boxes = np.repeat(
-            np.array([space.start, space.low, space.high])[:, None], len(members), axis=1
-        )
-        for member in np.unique(members) if self._model.own_params else ():
+        shared, own_params = _box(self._space), self._model.own_params
+        boxes = np.repeat(shared, len(members), axis=1)
+        if own_params is None:
+            return boxes
+        for member in np.unique(members):
             try:
-                own = Space(self._model.own_params(self._collection.dataset(member)))  # type: ignore[misc]
-                boxes[:, members == member] = np.array([own.start, own.low, own.high])[:, None]
+                own = Space(own_params(self._collection.dataset(member)))
+                boxes[:, members == member] = _box(own)
             except InputError:
                 self._incomplete.add(member)
         return boxes
 
     def _best_of_starts(self, batch: Batch, members: Indices, first: Climbs) -> Climbs:
-        options, charts = (
-            self._problem.options,
-            [Chart(*box) for box in self._boxes(members).swapaxes(0, 1)],
-        )
-        ends, lengths = zip(first.u, first.factor, strict=True), self._collection.lengths[members]
-        around = [
-            end if regular else None for end, regular in zip(ends, first.regular, strict=True)
-        ]
-        each = zip(charts, around, lengths, strict=True)
-        starts = np.concatenate([dispersed(*own, options.starts - 1, options.seed) for own in each])
-        owners = np.repeat(members, options.starts - 1)
+        extra, seed = self._problem.options.starts - 1, self._problem.options.seed
+        charts, drawn = [Chart(*box) for box in self._boxes(members).swapaxes(0, 1)], []
+        for i, rows in enumerate(self._collection.lengths[members]):
+            around = (first.u[i], first.factor[i]) if first.regular[i] else None
+            drawn.append(dispersed(charts[i], around, rows, extra, seed))
+        starts, owners = np.concatenate(drawn), np.repeat(members, extra)
         runs = batch.climb(np.arange(len(starts)), lambda own: self._load(owners[own], starts[own]))
-        every = Climbs(
-            *map(np.concatenate, zip(first, *(climbs for _, climbs in runs), strict=True))
-        )
-        owners, best = np.concatenate([members, owners]), []
-        for member, chart in zip(members, charts, strict=True):
-            own = np.flatnonzero((owners == member) & ~np.isnan(every.value))
-            own = own if own.size else np.flatnonzero(owners == member)
-            regular, top = own[every.regular[own]], own[every.value[own].argmax()]
-            if regular.size:
-                errors = np.linalg.norm(every.factor[regular], axis=2)
-                winner = regular[rank(chart, every.value[regular], every.u[regular], errors)[0][0]]
-                # An irregular end that is higher may be on a bound, which a single search decides.
-                top = (
-                    top
-                    if not every.regular[top] and every.value[top] > every.value[winner] + 1e-6
-                    else winner
-                )
-            best.append(top)
+        parts = zip(first, *(climbs for _, climbs in runs), strict=True)
+        every, owners = Climbs(*map(np.concatenate, parts)), np.concatenate([members, owners])
+        pairs = zip(charts, members, strict=True)
+        best = [_best(chart, every, np.flatnonzero(owners == member)) for chart, member in pairs]
         return Climbs(*(part[best] for part in every))
 
     def _settle(self, members: Indices, climbs: Climbs) -> None:
         model, space = self._model, self._space
-        usable = (
-            np.array([member not in self._incomplete for member in members])
-            if self._incomplete
-            else np.True_
-        )
+        usable = np.array([member not in self._incomplete for member in members.tolist()])
         regular = climbs.regular & usable
         if model.is_final:
             regular[regular] = list(map(model.is_final, space.entries(climbs.u[regular])))
@@ -245,3 +216,19 @@ class _Run:
         problem = replace(self._problem, data=self._dataset(member), options=options)
         start = end if self._problem.options.starts > 1 else self._space.start
         return solve(problem, problem.objective(), start, self._free)
+
+
+def _box(space: Space) -> Floats:
+    return np.array([space.start, space.low, space.high])[:, None]
+
+
+def _best(chart: Chart, every: Climbs, own: Indices) -> int:
+    """The best regular end, or an irregular one that is higher: it may be on a bound."""
+    top = own[np.nan_to_num(every.value[own], nan=-np.inf).argmax()]
+    regular = own[every.regular[own]]
+    if not regular.size:
+        return int(top)
+    errors = np.linalg.norm(every.factor[regular], axis=2)
+    winner = regular[rank(chart, every.value[regular], every.u[regular], errors)[0][0]]
+    higher = not every.regular[top] and every.value[top] > every.value[winner] + 1e-6
+    return int(top if higher else winner)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from mlefit._likelihood.likelihood import Likelihood
 from mlefit._runtime import Array, Floats
 
 Signature: TypeAlias = dict[str, Any]
@@ -16,7 +17,23 @@ other ``columns`` and of ``context``. A column has two: one ignores the order of
 _ROWS_AT_ONCE = 2**14
 
 
-def sign(
+def signature_of(likelihood: Likelihood, nobs: float | None, has_response: bool) -> Signature:
+    """With ``has_response``, the data is a dict with the response under ``"x"``."""
+    options, arrays = likelihood.selection.options, likelihood.arrays
+    weights = options.get("freq_weights")
+    counts = 1 if weights is None else weights
+    if likelihood.is_grouped:
+        nobs = float(np.sum(np.ones(len(options["group"])) * counts))
+    if not has_response:
+        return _sign(arrays, weights, {"observations": nobs})
+    # Where the response is known, it alone must agree, and so must its censoring.
+    response = {name: arrays.pop(name) for name in list(arrays) if name.startswith("data['x']")}
+    censored = float(np.sum((arrays.get("data['event']", 1) == 0) * counts))
+    facts = {"observations": nobs, "rows without an event": censored}
+    return _sign(response, weights, facts, [array for array in arrays.values() if array.ndim])
+
+
+def _sign(
     arrays: Mapping[str, Array], weights: Floats | None, facts: Mapping[str, Any], context: Any = ()
 ) -> Signature:
     """``context`` holds arrays that may differ, such as designs, but that show the row order."""

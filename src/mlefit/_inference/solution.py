@@ -13,7 +13,7 @@ from mlefit._data.dataset import Dataset
 from mlefit._errors import InputError
 from mlefit._estimation.estimate import Estimate
 from mlefit._estimation.multistart import find_best
-from mlefit._estimation.strategy import Options
+from mlefit._estimation.options import Options
 from mlefit._inference.covariance import Covariance
 from mlefit._inference.record import Record
 from mlefit._likelihood.likelihood import Likelihood

@@ -94,21 +94,12 @@ class Block:
 
         def differentiate(direction: Array) -> Any:
             # Rows are independent, so one direction moves a predictor in every row at once.
-            moves = [
-                jnp.broadcast_to(direction[s], e.shape) for s, e in zip(spans, etas, strict=True)
-            ]
+            parts = zip(spans, etas, strict=True)
+            moves = [jnp.broadcast_to(direction[span], eta.shape) for span, eta in parts]
             return push(moves, direction[outputs:])[1]
 
         directions = jax.scipy.linalg.block_diag(jnp.eye(outputs), basis)
-        at_once = _NUMBERS_AT_ONCE // (
-            self.program.width * (self.program.blocking.tile if self.program.n else 1)
-        )
-        if at_once >= len(directions):
-            eta_bends, direct_bend = jax.vmap(differentiate)(directions)
-        else:
-            eta_bends, direct_bend = jax.lax.map(
-                differentiate, directions, batch_size=max(at_once, 1)
-            )
+        eta_bends, direct_bend = self._over(differentiate, directions)
 
         blocks: list[list[Array]] = []
         for i, (design, span) in enumerate(zip(designs, spans, strict=True)):
@@ -117,9 +108,7 @@ class Block:
             cross = cross.reshape(len(grams[0]), len(basis))
             blocks.append([*(row[i].T for row in blocks), *grams, cross])
         blocks.append([*(row[-1].T for row in blocks), direct_bend[outputs:] @ basis.T])
-        slopes = [
-            (design.T @ slope).ravel() for design, slope in zip(designs, eta_slopes, strict=True)
-        ]
+        slopes = [(x.T @ slope).ravel() for x, slope in zip(designs, eta_slopes, strict=True)]
         return value, jnp.concatenate([*slopes, direct_slope]), jnp.block(blocks)
 
     def prepare(self, rows: Rows) -> tuple[Values, list[Array]]:
@@ -127,9 +116,8 @@ class Block:
         program = self.program
         apply = program.apply(rows, guarded=False)
         values = program.graph.run(self.shared | rows.values, program.data_nodes, apply)
-        return values, [
-            self._turn(values[p.design], p.design).astype(float) for p in program.predictors
-        ]
+        designs = (self._turn(values[p.design], p.design) for p in program.predictors)
+        return values, [design.astype(float) for design in designs]
 
     def predict(self, designs: Sequence[Array], inputs: Array) -> list[Array]:
         return [x @ beta for x, beta in zip(designs, self._unravel(inputs)[0], strict=True)]
@@ -137,24 +125,29 @@ class Block:
     def total(self, values: Values, rows: Rows, etas: Sequence[Array], direct: Array) -> Array:
         program, graph = self.program, self.program.graph
         spans = _spans([program.numbers(value) for value in program.direct])
-        given = {
-            v: direct[s].reshape(graph.shape(v)) for v, s in zip(program.direct, spans, strict=True)
-        }
+        parts = zip(program.direct, spans, strict=True)
+        given = {value: direct[span].reshape(graph.shape(value)) for value, span in parts}
         for predictor, eta in zip(program.predictors, etas, strict=True):
             output = predictor.node.outputs[0]
             given[output] = self._turn(eta, output) if len(graph.shape(output)) == 2 else eta[:, 0]
         apply = program.apply(rows, self.guarded)
         return program.total(graph.run(values | given, program.row_nodes, apply), rows)
 
+    def _over(self, function: Callable[[Array], Any], directions: Array) -> Any:
+        """Map a function over the directions, as many at a time as memory allows."""
+        program = self.program
+        at_once = _NUMBERS_AT_ONCE // (program.width * (program.blocking.tile if program.n else 1))
+        if at_once >= len(directions):
+            return jax.vmap(function)(directions)
+        return jax.lax.map(function, directions, batch_size=max(at_once, 1))
+
     def _inputs_at(self, u: Array) -> Array:
-        return ravel_pytree(self._read(self.program.share(u, self.constants, self.guarded)))[
-            0
-        ].astype(float)
+        shared = self.program.share(u, self.constants, self.guarded)
+        return ravel_pytree(self._read(shared))[0].astype(float)
 
     def _read(self, shared: Values) -> tuple[list[Array], list[Array]]:
-        matrices = [
-            jnp.moveaxis(shared[p.coefficients], p.contracted, 0) for p in self.program.predictors
-        ]
+        predictors = self.program.predictors
+        matrices = (jnp.moveaxis(shared[p.coefficients], p.contracted, 0) for p in predictors)
         direct = [shared[value] for value in self.program.direct]
         return [m.reshape(len(m), -1) for m in matrices], [*direct, jnp.zeros(0)]
 

@@ -39,9 +39,8 @@ class Lanes:
             self._arrange(given | trace.captured, 0) | {"n": np.array(n or 1)}
         )
         held = sum(program.numbers(value) for value in varying) * max(length, 1)
-        self.numbers = (
-            max(min(length, tile), 1) * program.width * max(program.directions, 1) + held + length
-        )
+        work = max(min(length, tile), 1) * program.width * max(program.directions, 1)
+        self.numbers = work + held + length
 
     def own(self, columns: Values, weights: Floats | None = None) -> Inputs:
         """One call's inputs, from arrays with a leading axis. Weights are by unit."""

@@ -106,9 +106,11 @@ class Likelihood:
     def as_function(self, guarded: bool) -> tuple[Callable[..., Array], Any]:
         """``f(u, arguments)``, the total as one traceable function, and those arguments."""
         functions, arguments = zip(*(t.as_function(guarded) for t in self.all_terms), strict=True)
-        return (
-            lambda u, given: sum(f(u, *a) for f, a in zip(functions, given, strict=True))
-        ), arguments
+
+        def total(u: Array, given: Any) -> Array:
+            return sum(function(u, *own) for function, own in zip(functions, given, strict=True))
+
+        return total, arguments
 
     def on_rows(self, rows: Indices) -> Likelihood:
         """An estimate of this likelihood from some of its independent rows."""

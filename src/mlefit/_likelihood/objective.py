@@ -105,9 +105,8 @@ class Objective:
 
     def _is_needed(self, value: float) -> bool:
         """Past guards, derivatives fail by overflow. That is a wall, unless it stops the start."""
-        return self._highest == -np.inf or (
-            self.method is Method.AUTODIFF and value >= self._highest
-        )
+        is_start = self._highest == -np.inf
+        return is_start or (self.method is Method.AUTODIFF and value >= self._highest)
 
     def _autodiff(self, u: Floats, order: int) -> tuple[float, Floats, Floats]:
         if self.method is Method.DIFFERENCES:

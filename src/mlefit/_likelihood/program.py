@@ -242,9 +242,8 @@ class Program:
         for side in (0, 1):
             design, coefficients = node.inputs[side], node.inputs[1 - side]
             data, other = self.graph.shape(design), self.graph.shape(coefficients)
-            is_design = (
-                len(data) == 2 and self.n in data and 0 not in data and design not in self.varying
-            )
+            is_matrix = len(data) == 2 and self.n in data and 0 not in data
+            is_design = is_matrix and design not in self.varying
             is_shared = len(other) <= 2 and self.n not in other and coefficients in self.varying
             if is_design and is_shared and len(contracted[0]) == 1 and not batch[0]:
                 return Predictor(node, design, coefficients, contracted[1 - side][0])

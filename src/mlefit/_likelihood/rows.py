@@ -152,11 +152,8 @@ def _keeps_rows_apart(graph: Graph, node: Node, n: int) -> bool:
         case "dynamic_update_slice":
             return axes[0] == axes[1]
         case "pad":
-            return (
-                result is not None
-                and axes[0] == result
-                and not any(params["padding_config"][result])
-            )
+            same_axis = result is not None and axes[0] == result
+            return same_axis and not any(params["padding_config"][result])
         case "reshape":
             if axes[0] is None or result is None or params["dimensions"] is not None:
                 return False

@@ -35,11 +35,9 @@ def scores(
                 return (values(u + _STEP * direction) - values(u - _STEP * direction)) / (2 * _STEP)
             return jax.jvp(values, (u,), (direction,))[1]
 
-        return (
-            jax.lax.map(slope, directions.T).T
-            if how == "DIFFERENCES"
-            else jax.vmap(slope, 1, 1)(directions)
-        )
+        if how == "DIFFERENCES":  # one at a time, as a callback may not allow vmap
+            return jax.lax.map(slope, directions.T).T
+        return jax.vmap(slope, 1, 1)(directions)
 
     if program.n is None:
         return on_tile(Rows({}, None, 1.0))

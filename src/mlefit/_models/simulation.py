@@ -140,10 +140,8 @@ def _quantities(
     values = truth.parameters() if isinstance(truth, Family) else truth
     known = pair(layout, labels, {name: v for name, v in values.items() if name in layout})
     true = np.array([known.get(i, np.nan) for i in range(len(labels))])
-    if (
-        isinstance(truth, Family)
-        and (order := truth.released().reordering(layout, values)) is not None
-    ):
+    order = truth.released().reordering(layout, values) if isinstance(truth, Family) else None
+    if order is not None:
         true = true[order]
     if statistic is None:
         return true, layout, labels
@@ -152,11 +150,8 @@ def _quantities(
         raise InputError("statistic must return a dict, such as {'variance': p['sigma'] ** 2}.")
     extra = Space({name: np.zeros(np.shape(value)) for name, value in named.items()})
     shifted = unflatten(extra.layout, len(true) + np.arange(extra.size))
-    return (
-        np.concatenate([true, *map(np.ravel, named.values())]),
-        layout | shifted,
-        [*labels, *extra.labels],
-    )
+    true = np.concatenate([true, *map(np.ravel, named.values())])
+    return true, layout | shifted, [*labels, *extra.labels]
 
 
 def _measure(estimates: Estimates, true: Floats, statistic: Any, root: float) -> Floats:

@@ -8,9 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlefit._errors import InputError
-from mlefit._families import Beta, BetaBinomial, Family, Gamma, ZeroInflated
+from mlefit._families.bounded import Beta
 from mlefit._families.declaration import Params
 from mlefit._families.domains import Domain, probability
+from mlefit._families.family import Family
+from mlefit._families.lifetimes import Gamma
+from mlefit._families.trials import BetaBinomial
+from mlefit._families.zero_inflated import ZeroInflated
 from mlefit._parameters.constraints import Constraint, positive
 
 _MAIN = ("mu", "loc", "mean", "location", "rate", "p", "scale")

@@ -9,7 +9,7 @@ from typing import Any, Self
 from mlefit._api.fits import Fits
 from mlefit._api.result import Fit
 from mlefit._errors import InputError
-from mlefit._families import Family
+from mlefit._families.family import Family
 from mlefit._inference.derived import Derived
 from mlefit._inference.solution import Solution
 from mlefit._regression.formula import callers_variables

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from mlefit._families import Bernoulli, Binomial, Poisson
 from mlefit._families.censoring import Censored
+from mlefit._families.counts import Poisson
 from mlefit._families.declaration import Params
 from mlefit._families.inputs import arguments
 from mlefit._families.moments import log_mean_exp
+from mlefit._families.trials import Bernoulli, Binomial
 from mlefit._parameters.constraints import real
 from mlefit._parameters.layout import pair, unflatten
 from mlefit._parameters.space import Space

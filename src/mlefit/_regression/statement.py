@@ -10,8 +10,8 @@ import numpy as np
 
 from mlefit._data.dataset import Dataset
 from mlefit._errors import InputError, listing
-from mlefit._families import Family
 from mlefit._families.censoring import Censored, censored
+from mlefit._families.family import Family
 from mlefit._inference.solution import Problem
 from mlefit._regression import links
 from mlefit._regression.design import Coding
