@@ -122,3 +122,37 @@ def test_missing_rows_are_named_or_dropped(rng):
         ml.fit(loglik, {"mu": 0.0}, x, group=labels)
     fit = ml.fit(loglik, {"mu": 0.0}, x, group=labels, missing="drop")
     assert (fit.params["mu"], fit.dropped, fit.nobs) == (pytest.approx(np.nanmean(x)), 1, 3)
+
+
+def rows(p, y):
+    return norm.logpdf(y, p["mu"], p["sigma"])
+
+
+BY_LENGTH = {
+    "plain": rows,
+    "in the order given": lambda p, y: norm.logpdf(y, *list(p.values())[::-1]),
+    "single rows skipped": lambda p, y: 0.0 if len(y) < 2 else rows(p, y),
+    "single rows by shape": lambda p, y: rows(p, y + 3 * (y.shape[0] == 1)),
+    "a prefix of a table": lambda p, y: rows(p, y).sum() + jnp.arange(4.0)[: y.shape[0]].sum(),
+    "all pairs": lambda p, y: sum(
+        rows(p, y[i] + y[j]) for i in range(len(y)) for j in range(i + 1)
+    ),
+    "a vector as long as the padding": lambda p, y, mask: jnp.stack(
+        [(mask * rows(p, y + k)).sum() for k in range(4)]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BY_LENGTH)
+def test_padding_changes_nothing(rng, name):
+    loglik, sizes = BY_LENGTH[name], np.tile([1, 4], 10)
+    y = rng.normal(10, 2, sizes.sum())
+    fit = ml.fit(
+        loglik, {"sigma": ml.positive(1.0), "mu": 1.0}, y, group=np.repeat(range(20), sizes)
+    )
+    masks = (lambda own: [np.ones(len(own), bool)]) if "vector" in name else (lambda own: [])
+    with jax.enable_x64(True):
+        each = [
+            np.sum(loglik(fit.params, own, *masks(own))) for own in np.split(y, sizes.cumsum()[:-1])
+        ]
+    assert fit.loglik == pytest.approx(sum(map(float, each)), rel=1e-12)

@@ -99,3 +99,21 @@ def test_an_integrand_that_is_not_concave_at_zero():
 def test_a_grid_out_of_reach_is_refused(options):
     with pytest.raises(ml.InputError):
         ml.marginalize(jnp.sum, **options)
+
+
+def test_a_factor_by_index_in_uneven_groups(rng, compilations):
+    def loglik(p, d):
+        return ml.marginalize(lambda u: norm.logpdf(d["y"], p["mu"][d["level"]] + u), nodes=2)
+
+    group = np.repeat(np.arange(24), np.tile(np.arange(1, 7), 4))
+    data = {"y": rng.normal(size=len(group)), "level": rng.integers(2, size=len(group))}
+    fit = ml.fit(loglik, {"mu": np.zeros(2)}, data, group=group)
+
+    x, cov = np.eye(2)[data["level"]], np.eye(len(group)) + (group[:, None] == group)
+    weighted = np.linalg.solve(cov, x).T
+    np.testing.assert_allclose(
+        fit.params["mu"], np.linalg.solve(weighted @ x, weighted @ data["y"])
+    )
+    assert len(compilations) <= 3
+    with pytest.raises(ml.InputError, match="out of range"):
+        ml.fit(loglik, {"mu": np.zeros(2)}, data | {"level": data["level"] + 1}, group=group)

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from mlefit._estimation.faces import leave_face
 from mlefit._estimation.findings import Cause, Finding, Refusal, Resume
 from mlefit._estimation.walks import Trend, compare, profile, walk_axis
 from mlefit._likelihood.objective import Objective, Point
+from mlefit._parameters.holding import just_inside
 from mlefit._parameters.space import Space
 from mlefit._runtime import Floats, Mask
 from mlefit._solver.trust_region import resolution
@@ -19,6 +21,7 @@ _APPROACH = (1e-4, 1e-8, 1e-12)  # of the distance to the bound
 _ARRIVED = 1e-6
 _DIVERGENT_SLOPE = 0.01  # rise per factor e in that distance
 _INWARD_FALL = 1e-3
+_JUST_OFF = 1e-4  # of the way to that fall
 
 
 def nearest_bounds(space: Space, u: Floats) -> Floats:
@@ -35,6 +38,7 @@ def reach_bounds(objective: Objective, point: Point) -> Finding:
     for i, expected in zip(np.flatnonzero(free)[plausible], gains[plausible], strict=True):
         closest = abs(np.nextafter(bounds[i], u[i]) - bounds[i])
         gap, last, steepness = u[i] - bounds[i], (u, value), expected
+        before = expected
         for share in _APPROACH:
             trial = u.copy()
             trial[i] = bounds[i] + np.sign(gap) * max(share * abs(gap), closest)
@@ -42,13 +46,15 @@ def reach_bounds(objective: Objective, point: Point) -> Finding:
             if trial[i] == last[0][i] or height == -np.inf:
                 break
             folds = np.log((last[0][i] - bounds[i]) / (trial[i] - bounds[i]))
-            last, steepness = (trial, height), (height - last[1]) / folds
+            last, before, steepness = (trial, height), steepness, (height - last[1]) / folds
         reach = max(closest, _ARRIVED * max(abs(space.start[i] - bounds[i]), abs(gap)))
         if abs(last[0][i] - bounds[i]) > reach:
             continue  # a wall stands between here and the bound
         # A gain that the slope promises and the values lack means that rounding has taken over.
         if last[1] - value < max(expected, 0) / 10 - resolution(value):
             continue
+        if _DIVERGENT_SLOPE < steepness < before / 2:  # it is levelling off, but has far to go
+            return Resume(objective(last[0], point.free))
         if steepness > _DIVERGENT_SLOPE:
             return Refusal(Cause.DIVERGES, [i], [-np.sign(gap)])
         (u, value), free[i] = last, False
@@ -76,14 +82,18 @@ def on_bounds(space: Space, u: Floats, held: Mask) -> Mask:
 
 
 def leave_bounds(objective: Objective, top: Point, held: Mask, releasable: Mask) -> Finding:
-    """Check that the profile falls inwards from each bound in ``held``."""
-    space = objective.space
-    bounds = nearest_bounds(space, top.u)
+    """Check that the profile falls inwards from each bound in ``held``, and off each face."""
+    space, flat = objective.space, None
+    bounds, beside = (
+        nearest_bounds(space, top.u),
+        np.where(releasable & ~top.free, space.start, top.u),
+    )
     for i in map(int, np.flatnonzero(held)):
         walk = walk_axis(objective, top, i, np.sign(top.u[i] - bounds[i]), _INWARD_FALL)
+        beside[i] = top.u[i] + _JUST_OFF * (walk.u[i] - top.u[i])
         if walk.trend is Trend.LEVEL:
-            return Refusal(Cause.NO_EFFECT, [i])
-        if walk.trend is Trend.BLOCKED:
+            beside[i], flat = space.start[i], flat or Refusal(Cause.NO_EFFECT, [i])
+        if walk.trend in (Trend.LEVEL, Trend.BLOCKED):
             continue
         inside = profile(objective, top, i, walk.u)
         trend = compare(objective, top, inside)
@@ -93,5 +103,20 @@ def leave_bounds(objective: Objective, top: Point, held: Mask, releasable: Mask)
             return Resume(objective(inside.u, free))
         if trend is Trend.LEVEL:
             moved = abs(inside.u - top.u)[top.free] * np.sqrt(abs(top.hessian.diagonal())) > 1e-3
-            return Refusal(Cause.RIDGE, sorted([i, *np.flatnonzero(top.free)[moved]]))
-    return None
+            flat = flat or Refusal(Cause.RIDGE, sorted([i, *np.flatnonzero(top.free)[moved]]))
+
+    for leaf in space.leaves:
+        own = np.zeros(space.size, bool)
+        own[leaf.coordinates] = not leaf.constraint.entrywise
+        if (held & own).any() and releasable[own].all():
+            found = leave_face(objective, top, leaf, np.where(own, beside, top.u), top.free | own)
+            if found:
+                return found
+    return flat
+
+
+def pin(objective: Objective, top: Point, coordinate: int) -> Point:
+    """The best point with one coordinate just inside its nearest bound."""
+    u, bound = top.u.copy(), nearest_bounds(objective.space, top.u)[coordinate]
+    u[coordinate] = bound + _APPROACH[-1] * (u[coordinate] - bound)
+    return profile(objective, top, coordinate, just_inside(objective.space, u))

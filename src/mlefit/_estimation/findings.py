@@ -45,8 +45,8 @@ class Cause(Enum):
     NO_EFFECT = (
         "unidentified",
         "The maximum is not unique: the log-likelihood does not change with {names}. Typically a "
-        "parameter is never used, its column is all zeros, or another estimate switches it off. "
-        "Remove it or hold it with ml.fixed.",
+        "parameter is never used or cancels out, its column is all zeros, or another estimate "
+        "switches it off. Remove it or hold it with ml.fixed.",
     )
     WALL = (
         "stalled",

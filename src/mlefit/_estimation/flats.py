@@ -7,11 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from mlefit._estimation.ascent import maximise
+from mlefit._estimation.bounds import nearest_bounds, pin
 from mlefit._estimation.findings import Cause, Finding, Refusal, Resume
 from mlefit._estimation.history import Footprint
 from mlefit._estimation.walks import Trend, compare, profile
 from mlefit._likelihood.objective import Objective, Point
-from mlefit._runtime import Floats
+from mlefit._parameters.space import Space
+from mlefit._runtime import Floats, Indices
 
 _EARLY, _LATE = 1e-2, 1e-4  # how far below the top the path is sampled
 _DRIFT = 0.1  # in conditional standard errors; settled coordinates move a tenth of that
@@ -36,6 +38,11 @@ def follow_drift(objective: Objective, top: Point, path: Sequence[Footprint]) ->
     travel = np.where(moving, chart.origin - chart.locate(early.u[free]), 0.0)
     coordinates = np.flatnonzero(free)
 
+    if pinned := _ends_on_a_bound(
+        objective, top, chart.origin - chart.locate(early.u[free]), scale
+    ):
+        return Resume(pinned)
+
     def ahead(multiple: float) -> tuple[Trend, Point]:
         return _profile_along(objective, top, int(coordinates[drift.argmax()]), multiple * travel)
 
@@ -48,9 +55,42 @@ def follow_drift(objective: Objective, top: Point, path: Sequence[Footprint]) ->
     crossed = plateau > _PLATEAU and top.value - back.value > _LATE
     if behind is Trend.LEVEL or (near in (Trend.FALLS, Trend.BLOCKED) and not crossed):
         return None
-    if near is Trend.RISES and (first.value > top.value + _EARLY or ahead(1.0)[0] is Trend.FALLS):
-        return Resume(objective(first.u, free))
+    if near is Trend.RISES:
+        # A runaway's gains fade. Past an inflection they grow, and past a maximum they turn.
+        further, second = ahead(1.0)
+        growing = second.value - top.value > 4 * (first.value - top.value)
+        if growing or further is Trend.FALLS or first.value > top.value + _EARLY:
+            return Resume(objective(max(first, second, key=lambda point: point.value).u, free))
+    if _only_coordinates_move(objective.space, top.u, first.u, coordinates[moving]):
+        return Resume(objective(first.u, free)) if first.value > top.value else None
     return Refusal(Cause.LEVELS_OFF, list(coordinates[moving]), list(np.sign(travel[moving])))
+
+
+def _only_coordinates_move(space: Space, here: Floats, there: Floats, moving: Indices) -> bool:
+    """A factor of a nearly singular matrix can run far while the matrix stays where it is."""
+    leaves = [leaf for leaf in space.leaves if np.isin(np.r_[leaf.coordinates], moving).any()]
+    return all(
+        not leaf.constraint.entrywise
+        and abs(leaf.value(there) - leaf.value(here)).max() < 0.01 * abs(leaf.value(here)).max()
+        for leaf in leaves
+    )
+
+
+def _ends_on_a_bound(
+    objective: Objective, top: Point, travel: Floats, scale: Floats
+) -> Point | None:
+    """A coordinate may near its bound only slowly, because others have to follow it a short way."""
+    space, chart = objective.space, top.chart(objective.space)
+    ends = np.where(travel > 0, chart.high, chart.low)
+    nearing = (
+        (ends == nearest_bounds(space, top.u)[top.free]) & np.isfinite(ends) & (abs(travel) > 2)
+    )
+    for i in np.flatnonzero(nearing):
+        there = pin(objective, top, int(np.flatnonzero(top.free)[i]))
+        followed = np.delete(abs(chart.locate(there.u[top.free]) - chart.origin) * scale, i)
+        if -1e-6 < there.value - top.value < _LATE and (followed < _DRIFT).all():
+            return there
+    return None
 
 
 def follow_ridge(objective: Objective, top: Point) -> Finding:

@@ -18,6 +18,7 @@ from mlefit._likelihood.objective import Method, Objective, Point
 from mlefit._runtime import Mask
 from mlefit._solver.trust_region import PRECISION
 
+_ABYSS = -1e30
 _ROUNDS = 40
 _AS_NEAR_AS_ROUNDING_ALLOWS = 3e-3  # standard errors
 
@@ -80,6 +81,8 @@ class Search:
             return Resume(top)
         if run.ending is Ending.ARRIVED and (nearer := polish(objective, top)):
             return Resume(nearer)
+        if run.ending is Ending.RAN_AWAY and top.value < _ABYSS:
+            return Resume(top)  # a long way out of a very bad start is no runaway
         if run.ending is Ending.RAN_AWAY or not top.is_finite:
             return self._give_up(run)
         if run.ending is Ending.OUT_OF_STEPS:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -13,12 +14,13 @@ from mlefit._runtime import Floats, Mask
 
 _MAGNITUDES = (0.1, 1.0, 1e-3, 10.0, 1e2, 1e3, 1e4, 1e6, 1e9, 1e12, 1e16, 1e24)
 _AXES_TRIED = 20
+_RIVALS = 100
 _DRAWS = 24
 _ROWS_TRIED = 2048
 
 
 def feasible_start(objective: Objective, start: Floats, free: Mask, search: bool) -> Floats:
-    """The first candidate near ``start`` with a finite value. The user's own is tried elsewhere."""
+    """A point with a finite value, near a ``start`` that has none."""
     likelihood = objective.likelihood
     offending = likelihood.rows_not_finite(start)
     # Candidates face the offending rows first, which on large data is far quicker.
@@ -26,10 +28,8 @@ def feasible_start(objective: Objective, start: Floats, free: Mask, search: bool
     if likelihood.rows and offending.any() and len(offending) == likelihood.rows:
         screen = Objective(likelihood.on_rows(np.flatnonzero(offending)[:_ROWS_TRIED]))
     chart = Chart(start[free], objective.space.low[free], objective.space.high[free])
-    for z in _candidates(chart) if search and free.any() else ():
-        u = start.copy()
-        u[free] = chart.point(z)
-        if screen.value(u) > -np.inf and objective.value(u) > -np.inf:
+    for u in _promising(screen, start, free, chart) if search and free.any() else ():
+        if objective.value(u) > -np.inf:
             return u
     where = f" in {likelihood.name_rows(offending)}" if offending.any() else ""
     elsewhere = ", and no other start that was tried makes it finite" if search else ""
@@ -37,6 +37,21 @@ def feasible_start(objective: Objective, start: Floats, free: Mask, search: bool
         f"The log-likelihood is NaN or infinite at the start{where}{elsewhere}. Look for data "
         "that the model cannot produce, such as the log of 0, or start where every row is possible."
     )
+
+
+def _promising(screen: Objective, start: Floats, free: Mask, chart: Chart) -> Iterator[Floats]:
+    """Candidates with a finite value. The first is often barely so, so the next ones compete."""
+
+    def scored(z: Floats) -> tuple[float, Floats]:
+        u = start.copy()
+        u[free] = chart.point(z)
+        return screen.value(u), u
+
+    candidates = map(scored, _candidates(chart))
+    for first in candidates:
+        if first[0] > -np.inf:
+            rivals = sorted([first, *islice(candidates, _RIVALS)], key=lambda pair: -pair[0])
+            yield from (u for value, u in rivals if value > -np.inf)
 
 
 def _candidates(chart: Chart) -> Iterator[Floats]:

@@ -17,7 +17,7 @@ from mlefit._estimation.options import Options
 from mlefit._estimation.peak import Peak, confirm, generic_direction
 from mlefit._estimation.search import Failure, Maximum, Search
 from mlefit._estimation.start import feasible_start
-from mlefit._estimation.symptoms import looks_negated, unsettled
+from mlefit._estimation.symptoms import cancelled, looks_negated, unsettled
 from mlefit._likelihood.objective import Method, Objective, Point
 from mlefit._runtime import Floats, Mask
 from mlefit._solver.trust_region import COLD, PRECISION, WARM, resolution
@@ -40,7 +40,7 @@ def find_maximum(
         attempt = _Attempt(objective, start, free, options, trail)
         outcome = attempt.by_default() if by_default else attempt.by_optimizer()
     if isinstance(outcome, Failure) and options.persevere:
-        outcome = attempt.check_sign(outcome)
+        outcome = attempt.look_again(outcome)
     return outcome, trail
 
 
@@ -84,12 +84,19 @@ class _Attempt:
         cause = Cause.OPTIMIZER_TOO_SLOW if too_slow else Cause.OPTIMIZER_STOPPED
         return Failure(last, Refusal(cause, unsettled(last)))
 
-    def check_sign(self, failure: Failure) -> Failure:
+    def look_again(self, failure: Failure) -> Failure:
+        """Two slips in the function derail a search in ways that do not point to them."""
         cause = failure.refusal.cause
-        if cause.status in ("unbounded", "stalled") and cause is not Cause.OPTIMIZER_STOPPED:
-            sample = subsample.subsample(self.objective, self.options.seed) or self.objective
-            if looks_negated(sample, self.start, self.free):
-                return failure._replace(refusal=failure.refusal._replace(cause=Cause.NEGATED))
+        if cause.status == "unidentified" or cause in (
+            Cause.OPTIMIZER_STOPPED,
+            Cause.OPTIMIZER_TOO_SLOW,
+        ):
+            return failure
+        if idle := cancelled(self.objective, self.trail.path[0].u, failure.point):
+            return failure._replace(refusal=Refusal(Cause.NO_EFFECT, idle))
+        sample = subsample.subsample(self.objective, self.options.seed) or self.objective
+        if failure.refusal.signs and looks_negated(sample, self.start, self.free):
+            return failure._replace(refusal=failure.refusal._replace(cause=Cause.NEGATED))
         return failure
 
     def _first_point(self, order: int = 2, search: bool = True) -> Point:

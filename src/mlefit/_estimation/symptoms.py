@@ -66,6 +66,26 @@ def unsettled(point: Point) -> list[int]:
     return list(np.flatnonzero(point.free)[slopes >= slopes.max(initial=0) / 10])
 
 
+def cancelled(objective: Objective, start: Floats, end: Point) -> list[int]:
+    """The coordinates that change nothing but the rounding, at the start and where the search ended.
+
+    Their slopes are noise rather than zero, which sends a search far astray.
+    """
+
+    def is_level(u: Floats, coordinate: int) -> bool:
+        alone = end._replace(u=start, free=np.arange(len(u)) == coordinate)
+        chart, values = alone.chart(objective.space), []
+        for step in np.array([0.0, -1.0, 3.0]) * np.maximum(abs(chart.origin), 1):
+            values.append(
+                objective.value(alone._replace(u=u).placed(chart.point(chart.origin + step)))
+            )
+        return bool(np.ptp(values) <= 1e-12 * (1 + abs(values[0])))
+
+    level = [i for i in np.flatnonzero(end.free).tolist() if is_level(start, i)]
+    settled = np.where(np.isin(np.arange(len(start)), level), start, end.u)
+    return [i for i in level if is_level(settled, i)]
+
+
 def looks_negated(objective: Objective, start: Floats, free: Mask) -> bool:
     """Whether going downhill from the start ends at a minimum."""
 

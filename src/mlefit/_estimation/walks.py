@@ -76,7 +76,8 @@ def walk_axis(
         distance /= 16
         there = at(distance)
     highest = top
-    for _ in range(_RUNGS):
+    # A long search can leave a held coordinate very many strides from the scale that matters.
+    for _ in range(_RUNGS * (1 if top.free[coordinate] else 3)):
         if there.value > highest.value:
             highest = there
         elif there.value < highest.value - fall:

@@ -180,7 +180,7 @@ class Declaration:
         """The shape that the given parameters broadcast to, without their own axes."""
         shapes = [v.shape[: v.ndim - self.ranks.get(name, 0)] for name, v in self.held.items()]
         try:
-            return np.broadcast_shapes(*shapes)
+            return jax.lax.broadcast_shapes((), *shapes)
         except ValueError:
             raise InputError(
                 f"{self.name}'s parameters do not broadcast: {listing(shapes)}."

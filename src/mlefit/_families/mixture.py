@@ -78,7 +78,7 @@ class Mixture(Family):
 
     def batch_shape(self) -> tuple[int, ...]:
         shapes = [family.batch_shape() for family in self.families]
-        return np.broadcast_shapes(super().batch_shape(), *shapes)
+        return jax.lax.broadcast_shapes(super().batch_shape(), *shapes)
 
     def ends(self) -> tuple[Array, Array]:
         xp = numpy_for(self)

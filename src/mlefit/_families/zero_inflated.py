@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -61,7 +62,7 @@ class ZeroInflated(Family):
         return super().valid() & self.family.valid()
 
     def batch_shape(self) -> tuple[int, ...]:
-        return np.broadcast_shapes(super().batch_shape(), self.family.batch_shape())
+        return jax.lax.broadcast_shapes(super().batch_shape(), self.family.batch_shape())
 
     def ends(self) -> tuple[Array, Array]:
         xp, (low, high) = numpy_for(self), self.family.ends()

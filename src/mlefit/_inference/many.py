@@ -19,9 +19,9 @@ from mlefit._estimation.multistart import dispersed, rank
 from mlefit._inference.estimates import Estimates
 from mlefit._inference.record import Record
 from mlefit._inference.solution import Problem, Solution, solve
-from mlefit._likelihood import groups
 from mlefit._likelihood.lanes import Lanes
 from mlefit._likelihood.likelihood import Likelihood
+from mlefit._likelihood.padding import Padding
 from mlefit._likelihood.selection import Sampling
 from mlefit._likelihood.tracing import LogLikelihood
 from mlefit._parameters.chart import Chart
@@ -88,16 +88,18 @@ def _shelves(loglik: LogLikelihood, space: Space, collection: Collection) -> Ite
             yield Shelf(members, int(lengths[0]), None)
         elif members.size:
             example = collection.dataset(members[lengths.argmax()])
-            masked, padded = _masked(loglik, space, example, lengths.max()), bucket_lengths(lengths)
+            masked, padded = _masked(loglik, space, example, lengths), bucket_lengths(lengths)
             # Without a mask each length is traced, and padded only if its rows prove independent.
             kinds = padded if masked else lengths
             for kind in np.unique(kinds):
                 yield Shelf(members[kinds == kind], int(padded[kinds == kind][0]), masked)
 
 
-def _masked(loglik: LogLikelihood, space: Space, example: Dataset, n: int) -> LogLikelihood | None:
+def _masked(
+    loglik: LogLikelihood, space: Space, example: Dataset, sizes: Indices
+) -> LogLikelihood | None:
     """The function of padded columns followed by their mask, if padding leaves it the same."""
-    total = groups.total_with_mask(loglik, space, example, n)
+    total = Padding(loglik, space, example, sizes.max(), sizes).total()
     return total and (lambda p, arrays: total(p, arrays[:-1], arrays[-1]))
 
 

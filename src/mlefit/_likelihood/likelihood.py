@@ -15,6 +15,7 @@ from mlefit._errors import InputError, name_rows
 from mlefit._likelihood import groups, slips
 from mlefit._likelihood.kernels import derivatives
 from mlefit._likelihood.mixing import changes_the_model, mixes_rows
+from mlefit._likelihood.padding import Padding
 from mlefit._likelihood.scores import scores
 from mlefit._likelihood.selection import Sampling, Units, select_rows
 from mlefit._likelihood.term import Term
@@ -190,10 +191,10 @@ class Likelihood:
         slips.refuse_square_result(example)
         read = {column.name for column in example.columns.values()}
         used = [column for column in dataset.columns if column.name in read]
-        if sampling.missing == "drop" and (
-            takes_mask(loglik) or not groups.padded_total(loglik, self.space, dataset, n)
-        ):
-            raise changes_the_model("missing='drop'")
+        if sampling.missing == "drop":
+            padding = Padding(loglik, self.space, dataset, n, np.array([n]))
+            if takes_mask(loglik) or not padding.with_masked_sums():
+                raise changes_the_model("missing='drop'")
         self.selection = select_rows(dataset, used, options, n, sampling.missing)
         dataset, by_row = self.selection.dataset, dict(self.selection.options)
         members = by_row.pop("group")

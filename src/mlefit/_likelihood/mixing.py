@@ -36,7 +36,7 @@ def mixes_rows(
         return True
     try:
         return not _separate(tracer, space, dataset, trace, n, may_count)
-    except InputError:  # it works at this length only, as with an array in a closure
+    except Exception:  # it works at this length only, as with an array in a closure
         return not independent_rows(trace.graph, n, trace.parameters)
 
 

@@ -99,7 +99,8 @@ def ignores_padding(graph: Graph, n: int) -> bool:
         if sums_rows(graph, node, n) or node.name in _EXTREMES or _keeps_rows_apart(graph, node, n):
             return True
         if node.name == "slice":
-            return bool(node.params["limit_indices"][row_axis(graph, node.inputs[0], n)] <= 1)
+            axis = row_axis(graph, node.inputs[0], n)
+            return axis is not None and bool(node.params["limit_indices"][axis] <= 1)
         bodies = [body for graphs in node.inner.values() for body in graphs]
         return has_one_test(node) and all(ignores_padding(body, n) for body in bodies)
 

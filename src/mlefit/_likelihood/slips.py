@@ -14,7 +14,7 @@ from jax.experimental import checkify
 from mlefit._errors import InputError, listing, name_rows
 from mlefit._likelihood.graph import Apply, Graph, Node, Values
 from mlefit._likelihood.program import Constants, Program, Rows
-from mlefit._likelihood.rows import ELEMENTWISE
+from mlefit._likelihood.rows import ELEMENTWISE, has_one_test
 from mlefit._likelihood.tracing import Trace
 from mlefit._runtime import Array, Floats, Mask
 
@@ -51,10 +51,13 @@ def indexing_nodes(graph: Graph, given: Sequence[int]) -> list[Node]:
 
     def at_risk(node: Node) -> bool:
         if node.name not in _INDEXING:
-            inner = (x for bodies in node.inner.values() for body in bodies for x in body.walk())
-            return not node.params.get("branches_platforms") and any(
-                x.name in _INDEXING for x in inner
-            )
+            inner = [x for bodies in node.inner.values() for body in bodies for x in body.walk()]
+            # checkify cannot enter a loop whose rows stop at different times.
+            closed = any(x.name == "while" and not has_one_test(x) for x in [node, *inner])
+            is_jax_own = node.params.get("branches_platforms")
+            return not (closed or is_jax_own) and any(x.name in _INDEXING for x in inner)
+        if isinstance(fill := node.params.get("fill_value"), float) and np.isfinite(fill):
+            return False  # the user has said what such an index gives
         return node.name.startswith("dynamic") or node.inputs[1] in supplied
 
     return list(filter(at_risk, graph.nodes))

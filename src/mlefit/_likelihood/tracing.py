@@ -131,20 +131,15 @@ def trace_total(function: Callable[[Any], Any], space: Space, role: str) -> Trac
 
 
 def call(loglik: LogLikelihood, p: Any, data: Any = None, mask: Array = None) -> Any:
-    """The function's result as float64 arrays. Values for rows that are only padding become 0."""
+    """The function's result as float64 arrays."""
     if takes_mask(loglik):
         result = loglik(p, data, mask)
     else:
         result = loglik(p) if data is None and _arguments(loglik) <= 1 else loglik(p, data)
 
-    def real(term: Array) -> Array:
-        if not takes_mask(loglik) or term.shape[:1] != mask.shape:
-            return term
-        return jnp.where(jnp.expand_dims(mask, range(1, term.ndim)), term, 0.0)
-
     if isinstance(result, tuple) or (isinstance(result, list) and any(map(np.ndim, result))):
-        return tuple(real(_as_term(term)) for term in result)
-    return real(_as_term(result))
+        return tuple(map(_as_term, result))
+    return _as_term(result)
 
 
 def takes_mask(loglik: LogLikelihood) -> bool:
@@ -160,8 +155,9 @@ def _arguments(function: Callable[..., Any]) -> int:
 
 def _trace(loglik: LogLikelihood, space: Space, dataset: Dataset) -> Trace:
     def function(leaves: Sequence[Array], arrays: Sequence[Array]) -> Any:
-        rows = max((len(array) for array in arrays if array.ndim), default=0)
-        mask = jnp.ones(rows, bool) if takes_mask(loglik) else None
+        mask = None
+        if takes_mask(loglik):
+            mask = jnp.ones(max((len(array) for array in arrays if array.ndim), default=0), bool)
         return call(loglik, space.nest(leaves), dataset.build(arrays), mask)
 
     leaves = [jax.ShapeDtypeStruct(leaf.start.shape, np.float64) for leaf in space.leaves]

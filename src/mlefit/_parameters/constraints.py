@@ -62,6 +62,13 @@ class Constraint:
         """The entries that say nothing beyond the others."""
         return np.zeros(shape, bool)
 
+    def uphill(self, value: Floats, slope: Floats, step: float) -> Floats:
+        """The value moved along the edge of the set that a gradient in the entries favours most.
+
+        Only a set whose coordinates can cut each other off needs one.
+        """
+        return value
+
 
 class Fixed(Constraint):
     """A value that is held, and so has no coordinates."""
@@ -123,6 +130,10 @@ class Simplex(Constraint):
         size = int(np.prod(shape[:-1])) * (shape[-1] - 1)
         return np.zeros(size), np.ones(size)
 
+    def uphill(self, value: Floats, slope: Floats, step: float) -> Floats:
+        corner = np.eye(value.shape[-1])[slope.argmax(axis=-1)]
+        return np.asarray((value + step * corner) / (1 + step))
+
 
 class Covariance(Constraint):
     """``L D L'`` with a unit triangle ``L``: a zero in the diagonal ``D`` is a singular matrix."""
@@ -151,6 +162,10 @@ class Covariance(Constraint):
     def repeats(self, shape: tuple[int, ...]) -> Mask:
         return np.full(shape, ~np.tri(shape[-1], dtype=bool))
 
+    def uphill(self, value: Floats, slope: Floats, step: float) -> Floats:
+        size = np.trace(value, axis1=-2, axis2=-1)[..., None, None]
+        return np.asarray(value + step * size * _best_ray(slope))
+
 
 class Correlation(Constraint):
     """Partial correlations, which range over [-1, 1] independently of each other."""
@@ -178,6 +193,12 @@ class Correlation(Constraint):
 
     def repeats(self, shape: tuple[int, ...]) -> Mask:
         return np.full(shape, ~np.tri(shape[-1], k=-1, dtype=bool))
+
+    def uphill(self, value: Floats, slope: Floats, step: float) -> Floats:
+        rescaling = np.eye(value.shape[-1]) * (slope * value).sum(axis=-1, keepdims=True)
+        moved = value + step * _best_ray(slope - rescaling)
+        sizes = np.sqrt(np.diagonal(moved, axis1=-2, axis2=-1))[..., None]
+        return np.asarray(moved / sizes / sizes.mT)
 
 
 def real(value: ArrayLike, *, names: Names = None) -> Constraint:
@@ -246,6 +267,12 @@ def _cholesky(matrix: Floats) -> Floats:
     size = np.linalg.norm(factor, axis=-1, keepdims=True)
     _require((abs(matrix - matrix.mT) <= _ROUNDING * size * size.mT).all(), "be symmetric")
     return factor
+
+
+def _best_ray(slope: Floats) -> Floats:
+    """The matrix ``v v'`` of unit size along which this gradient rises most, or 0 if none does."""
+    rises, axes = np.linalg.eigh(slope)
+    return np.asarray((rises[..., -1:, None] > 0) * axes[..., -1:] * axes[..., -1:].mT)
 
 
 def _unpack_triangle(coordinates: Array, shape: tuple[int, ...], offset: int) -> Array:
