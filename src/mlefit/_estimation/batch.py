@@ -67,7 +67,7 @@ class Batch:
     def __init__(self, lanes: Sequence[Lanes], free: Mask, options: Options) -> None:
         self._shared = [part.shared for part in lanes]
         steps = min(_STEPS if options.max_steps is None else options.max_steps, _STEPS)
-        plan = Plan(options.boldness, min(options.tol or PRECISION, _PROBE), steps)
+        plan = Plan(options.boldness, min(options.tol or PRECISION, _PROBE / 10), steps)
         programs = tuple(part.program for part in lanes)
         self._compile = partial(_compiled, programs, tuple(free.tolist()), plan)
         numbers = sum(part.numbers for part in lanes) + int(free.sum()) ** 2
@@ -163,10 +163,10 @@ def _ascend(at: Evaluate, chart: Chart, free: Mask, plan: Plan) -> Any:
 
 def _confirm(at: Evaluate, peak: Peak, chart: Chart, tol: float) -> Array:
     u: Array = peak.point.u
-    direction, size = generic_direction(len(u)), max(_PROBE, 10 * tol)
-    step = (u + size * peak.factor @ direction) - u
+    direction = generic_direction(len(u))
+    step = (u + _PROBE * peak.factor @ direction) - u
     both = jax.vmap(lambda sign: at(u + sign * step, 1))(jnp.array([1.0, -1.0]))
     up, down = (jax.tree.map(itemgetter(side), both) for side in (0, 1))
-    holds, excess = probe_mismatch(peak, direction, size, step, up, down)
+    holds, excess = probe_mismatch(peak, direction, _PROBE, step, up, down)
     inside = (2 * abs(step) < jnp.minimum(u - chart.low, chart.high - u)).all()
     return holds & (excess <= 0) & inside & (peak.distance <= 2 * tol)

@@ -11,6 +11,8 @@ from mlefit._likelihood.objective import Objective, Point
 from mlefit._parameters.space import Space
 from mlefit._runtime import Floats, Mask
 
+_NOISE_GAINED = 10.0  # the most that a search gains by following rounding error
+
 
 def derivatives_are_wrong(objective: Objective, point: Point) -> bool:
     """Whether differences of values agree with each other, but not with the derivatives.
@@ -67,7 +69,7 @@ def unsettled(point: Point) -> list[int]:
 
 
 def cancelled(objective: Objective, start: Floats, end: Point) -> list[int]:
-    """The coordinates that change nothing but the rounding, at the start and where the search ended.
+    """The coordinates that change nothing but the rounding, at the start and at the end.
 
     Their slopes are noise rather than zero, which sends a search far astray.
     """
@@ -83,6 +85,8 @@ def cancelled(objective: Objective, start: Floats, end: Point) -> list[int]:
 
     level = [i for i in np.flatnonzero(end.free).tolist() if is_level(start, i)]
     settled = np.where(np.isin(np.arange(len(start)), level), start, end.u)
+    if not level or objective.value(settled) < end.value - _NOISE_GAINED:
+        return []  # they did matter, and only looked level beside a huge value
     return [i for i in level if is_level(settled, i)]
 
 

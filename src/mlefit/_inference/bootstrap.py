@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from mlefit._parameters.holding import just_inside
 from mlefit._runtime import Floats, Indices
 from mlefit._solver.trust_region import WARM
 
-# The last Newton step squares this tolerance. Only the replicates' own errors feel it.
-_ROUGHLY = Options(tol=1e-3, boldness=WARM)
+_FROM_THE_ESTIMATE = Options(tol=1e-5, boldness=WARM)
+_DRAWS_AT_ONCE = 2**15  # a generator costs more to start than a small replicate does to draw
 
 
 class Resampling:
@@ -43,18 +43,22 @@ class Resampling:
             raise InputError("The bootstrap needs freq_weights that are whole numbers.")
         self._solution, self._seed, self._units = solution, seed, likelihood.units
         self._count = sum(term.trace.values_returned for term in likelihood.terms)
+        self._draws = lru_cache(maxsize=4)(self._draw)
 
     def units(self, replicate: int) -> Units:
-        rng, (counts, _, clusters) = np.random.default_rng([self._seed, replicate]), self._units
-        drawn: Any
+        block, line = divmod(replicate, max(_DRAWS_AT_ONCE // self._count, 1))
+        return self._units._replace(freq_weights=self._draws(block)[line], cluster=None)
+
+    def _draw(self, block: int) -> Floats:
+        """How often each unit occurs, in a few replicates."""
+        rng, (counts, _, clusters) = np.random.default_rng([self._seed, block]), self._units
+        lines = max(_DRAWS_AT_ONCE // self._count, 1)
         if clusters is None and counts is not None:
-            drawn = rng.multinomial(int(counts.sum()), counts / counts.sum())
-        else:
-            size = self._count if clusters is None else clusters.max() + 1
-            drawn = np.bincount(rng.integers(size, size=size), minlength=size)
-            if clusters is not None:
-                drawn = drawn[clusters] * (1 if counts is None else counts)
-        return self._units._replace(freq_weights=drawn.astype(float), cluster=None)
+            return rng.multinomial(int(counts.sum()), counts / counts.sum(), lines).astype(float)
+        size = self._count if clusters is None else clusters.max() + 1
+        picks = rng.integers(size, size=(lines, size)) + size * np.arange(lines)[:, None]
+        drawn = np.bincount(picks.ravel(), minlength=picks.size).reshape(lines, size).astype(float)
+        return drawn if clusters is None else drawn[:, clusters] * (1 if counts is None else counts)
 
     def one(self, replicate: int) -> Solution:
         solution, units = self._solution, self.units(replicate)
@@ -82,7 +86,9 @@ class Resampling:
         plain = self._units.sampling_weights is None and solution.free.any()
         with Progress(show, "fit", replications) as progress:
             if plain and solution.objective.method is not Method.DIFFERENCES:
-                for chunk, climbs in Batch(lanes, solution.free, _ROUGHLY).climb(members, load):
+                for chunk, climbs in Batch(lanes, solution.free, _FROM_THE_ESTIMATE).climb(
+                    members, load
+                ):
                     u, value, factor = (part[climbs.regular] for part in climbs[:3])
                     u = np.where(solution.free, u, solution.estimate.exact)
                     loglik = value - likelihood.log_prior(u)
