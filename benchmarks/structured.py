@@ -19,7 +19,8 @@ GLMER = """
 suppressMessages(library(lme4))
 data <- read.csv(commandArgs(TRUE)[1])
 seconds <- system.time({
-  fit <- glmer(y ~ x + (1 | group), data, binomial, nAGQ = %d, control = glmerControl("bobyqa"))
+  control <- glmerControl("bobyqa", tolPwrss = 1e-10)  # the default misses Laplace's by 0.1 se
+  fit <- glmer(y ~ x + (1 | group), data, binomial, nAGQ = %d, control = control)
   errors <- vcov(fit)
 })[["elapsed"]]
 cat(format(c(seconds, fixef(fit), getME(fit, "theta")), digits = 12))

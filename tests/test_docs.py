@@ -30,7 +30,7 @@ def test_a_page_prints_what_it_shows(page, capsys):
 
 
 def test_the_demo(capsys):
-    runpy.run_path(ROOT / "examples" / "demo.py")
+    runpy.run_path(str(ROOT / "examples" / "demo.py"))
     printed = capsys.readouterr().out
     assert re.search(r"mu +9\.833.*\nsigma +0\.850", printed)
     assert "1,000,000 observations" in printed

@@ -24,8 +24,9 @@ Sums = TypeVar("Sums")
 
 _TILE_ROWS = 512
 _TILE_NUMBERS = 2**17  # in the largest array of a tile, so that it stays in a core's cache
-_BLOCK_ROWS = 2**15
+_BLOCK_ROWS = 2**17
 _BLOCK_NUMBERS = 2**19
+_BLOCK_WORK = 2**20  # so that Ctrl-C never waits long for a block
 _ACCELERATOR_FACTOR = 64  # a launch costs more there, and its arithmetic less
 
 
@@ -226,11 +227,13 @@ class Program:
     @cached_property
     def blocking(self) -> Blocking:
         factor = 1 if on_cpu() else _ACCELERATOR_FACTOR
-        tile = min(_TILE_ROWS, _TILE_NUMBERS // (self.width * max(self.directions, 1)))
+        work = self.width * max(self.directions, 1)
+        tile = min(_TILE_ROWS, _TILE_NUMBERS // work)
         # Each tile adds, and each block transforms, a matrix as large as the Hessian.
         tile = _power_of_two(max(tile * factor, min(self.size, 8 * _TILE_ROWS), 16))
         per_row = sum(map(self.numbers, self.columns)) or 1
-        block = max(factor * min(_BLOCK_ROWS, _BLOCK_NUMBERS // per_row), 8 * self.size, tile)
+        block = min(_BLOCK_ROWS, _BLOCK_NUMBERS // per_row, _BLOCK_WORK // work)
+        block = max(factor * block, 8 * self.size, tile)
         return Blocking(tile, _power_of_two(block))
 
     def numbers(self, value: int) -> int:
