@@ -8,7 +8,7 @@ from jax.flatten_util import ravel_pytree
 @pytest.fixture(autouse=True, scope="module")
 def compile_quickly(request):
     """Some folders compile many programs, and run each on a few rows."""
-    quickly = request.path.parent.name in ("api", "families", "inference")
+    quickly = request.path.parent.name in ("api", "families", "inference", "models")
     jax.config.update("jax_disable_most_optimizations", quickly)
 
 

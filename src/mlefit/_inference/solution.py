@@ -136,8 +136,9 @@ class Solution:
         )
 
     def require_same_data(self) -> None:
-        """Large arrays are not copied, so make sure that they still give the same likelihood."""
-        now, then = self.objective.value(self.estimate.inside), self.estimate.value
+        """Large arrays are read again on use, so make sure that they have not changed."""
+        current = Objective(self.objective.likelihood.reread(), self.objective.method)
+        now, then = current.value(self.estimate.inside), self.estimate.value
         if self.record.converged and not abs(now - then) <= 1e-4 + 1e-12 * abs(then):
             raise InputError("The data have changed since this fit was made. Fit again.")
 

@@ -117,6 +117,11 @@ class Likelihood:
         """An estimate of this likelihood from some of its independent rows."""
         return self._with([self.terms[0].on_rows(rows)])
 
+    def reread(self) -> Likelihood:
+        """This likelihood on the user's arrays as they are now, and not on any copy of them."""
+        size = self.space.size
+        return self._with([Term(term.trace, size, term.weights, term.units) for term in self.terms])
+
     def reweighted(self, units: Units) -> Likelihood:
         weights = units.weights()
         assert weights is not None
