@@ -8,7 +8,7 @@ import numpy as np
 
 from mlefit._errors import listing
 from mlefit._estimation.bounds import nearest_bounds
-from mlefit._estimation.findings import Refusal, Status
+from mlefit._estimation.findings import SUCCESSES, Refusal, Status
 from mlefit._estimation.search import Failure, Maximum
 from mlefit._parameters.space import Space
 from mlefit._runtime import Floats, Mask
@@ -51,7 +51,7 @@ class Estimate:
 
     @property
     def succeeded(self) -> bool:
-        return self.status in ("converged", "boundary")
+        return self.status in SUCCESSES
 
     def without_error(self, space: Space) -> tuple[Mask, Mask]:
         """The entries that are on a bound, and those that are on a kink."""

@@ -11,6 +11,8 @@ from mlefit._likelihood.objective import Point
 Status: TypeAlias = Literal[
     "converged", "boundary", "unbounded", "unidentified", "stalled", "max_steps"
 ]
+SUCCESSES: tuple[Status, ...] = ("converged", "boundary")
+"""The verdicts that come with an estimate."""
 
 
 class Cause(Enum):

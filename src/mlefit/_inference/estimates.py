@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlefit._errors import InputError
+from mlefit._estimation.findings import SUCCESSES
 from mlefit._inference.record import Record
 from mlefit._parameters.layout import Layout
 from mlefit._parameters.space import Space
@@ -58,8 +59,7 @@ class Estimates:
 
     @property
     def converged(self) -> Mask:
-        converged: Mask = (self.status == "converged") | (self.status == "boundary")
-        return converged
+        return np.isin(self.status, SUCCESSES)
 
     def add_regular(
         self, space: Space, members: Indices, u: Floats, factor: Floats, free: Mask, loglik: Floats

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mlefit._errors import InputError
-from mlefit._estimation.findings import Status
+from mlefit._estimation.findings import SUCCESSES, Status
 from mlefit._parameters.layout import Layout, unflatten
 from mlefit._runtime import Floats, Mask
 
@@ -53,7 +53,7 @@ class Record:
 
     @property
     def converged(self) -> bool:
-        return self.status in ("converged", "boundary")
+        return self.status in SUCCESSES
 
     @property
     def se(self) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mlefit._estimation.findings import SUCCESSES
 from mlefit._reports.tables import Displayed, Table
 from mlefit._runtime import Floats
 
@@ -51,7 +52,7 @@ class Verification(Displayed):
     @property
     def ok(self) -> bool:
         """Whether the fit succeeded and is within 0.01 standard errors of every value."""
-        return self.status in ("converged", "boundary") and self.max_error_in_se <= TOLERANCE
+        return self.status in SUCCESSES and self.max_error_in_se <= TOLERANCE
 
     def __bool__(self) -> bool:
         return self.ok
