@@ -5,6 +5,7 @@ from mlefit._api.fit import fit
 from mlefit._api.fits import Fits
 from mlefit._api.many import fit_many
 from mlefit._api.result import Fit
+from mlefit._data.streams import sharded, stream
 from mlefit._errors import FitError, InputError
 from mlefit._families.bounded import Beta, Uniform
 from mlefit._families.censoring import censored
@@ -90,8 +91,10 @@ __all__ = [
     "positive",
     "real",
     "regress",
+    "sharded",
     "simplex",
     "simulate",
+    "stream",
     "table",
     "up_to_infinity",
 ]

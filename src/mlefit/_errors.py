@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+_FIRST_ROW = ContextVar("first_row", default=0)
 
 
 class InputError(ValueError):
@@ -40,8 +44,20 @@ def name_rows(flagged: NDArray[np.bool_], positions: NDArray[np.intp] | None = N
     """``rows 3 and 7``, counted from 0. ``positions`` locates rows of a subset in the whole."""
     flagged = np.atleast_1d(flagged)
     rows = np.flatnonzero(flagged.reshape(len(flagged), -1).any(axis=1))
-    rows = rows if positions is None else positions[rows]
+    rows = _FIRST_ROW.get() + (rows if positions is None else positions[rows])
     return f"row{'s' * (len(rows) > 1)} {listing(rows)}"
+
+
+@contextmanager
+def within(file: str, first_row: int) -> Iterator[None]:
+    """Errors about one piece of a stream name its file, and count rows from the file's start."""
+    token = _FIRST_ROW.set(first_row)
+    try:
+        yield
+    except InputError as error:
+        raise (InputError(f"{file}: {error}") if file else error) from error.__cause__
+    finally:
+        _FIRST_ROW.reset(token)
 
 
 def import_extra(module: str, extra: str) -> Any:
@@ -49,7 +65,8 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
+        package = module.partition(".")[0]
         raise ImportError(
-            f"This needs {module}. Run `pip install {module}`, or install mlefit with its extra: "
+            f"This needs {package}. Run `pip install {package}`, or install mlefit with its extra: "
             f'`pip install ".[{extra}]"` in a clone.'
         ) from error

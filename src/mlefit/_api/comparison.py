@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from mlefit._api.result import Fit
+from mlefit._data.streams import together
 from mlefit._errors import InputError
 from mlefit._inference.hypotheses import Test, likelihood_ratio
 from mlefit._inference.signature import difference
@@ -25,7 +26,7 @@ def lr_test(null: Fit, full: Fit) -> Test:
     _require_comparable({"the null": null, "the full model": full}, "A likelihood-ratio test")
     for fit in (null, full):
         fit._record.require_likelihood_ratios("A likelihood-ratio test")
-    with float64():
+    with float64(), together(full._solution and full._solution.problem.data):
         return likelihood_ratio(null._record, full._record, full._solution)
 
 

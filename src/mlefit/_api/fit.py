@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from mlefit._api.result import Fit
+from mlefit._data.streams import together
 from mlefit._inference.covariance import NeweyWest
 from mlefit._inference.solution import Problem
 from mlefit._runtime import float64
@@ -17,6 +18,7 @@ def fit(
     data: Any = None,
     *,
     optimizer: Any = None,
+    batch_size: int | None = None,
     tol: float | None = None,
     max_steps: int | None = None,
     starts: int = 1,
@@ -46,14 +48,17 @@ def fit(
             and returns one value per observation, a total, or a tuple of such terms.
         params: A dict of start values, which may nest. Wrap a value in a constraint such as
             ``ml.positive``, or in ``ml.fixed`` to hold it.
-        data: An array, a list, a tuple or dict of arrays, or a data frame or series.
+        data: An array, a list, a tuple or dict of arrays, or a data frame or series. Or
+            ``ml.stream(...)`` for more than memory holds, or ``ml.sharded(...)`` across processes.
         optimizer: Any optax optimizer. It starts at ``params``, and minimises minus the mean
             log-likelihood in unconstrained coordinates. The default is a Newton method.
+        batch_size: With ``optimizer``, each step uses so many random rows. The verdict still uses
+            all of them.
         tol: The distance from the maximum, in standard errors, that counts as converged: 1e-6 by
             default, and 1e-3 with ``optimizer``.
-        max_steps: 2,000 by default, and 20,000 with ``optimizer``.
+        max_steps: 2,000 by default, and 20,000 with ``optimizer`` (or 20 epochs, if more).
         starts: More than 1 adds dispersed starts, and the best regular maximum wins.
-        seed: Fixes those starts, and the subsample that large fits begin on.
+        seed: Fixes those starts, the minibatches, and the subsample that large fits begin on.
         prior: ``prior(p)``, a log density on the natural scale. The result is then a MAP estimate.
         group: Labels or a column name. ``loglik`` then sees one group's rows at a time.
         freq_weights: How often each row occurs, as an array or a column name.
@@ -71,6 +76,6 @@ def fit(
         FitError: There is no checked maximum. ``error.fit`` holds the last state.
     """
     arguments = dict(locals())
-    with float64():
+    with float64(), together(data):
         solution = Problem.of(**arguments).solve()
     return Fit(solution.record, solution)._returned()

@@ -102,8 +102,8 @@ class Reported:
 
     @property
     def steps(self) -> int:
-        """The number of steps on the whole data."""
-        return len(self._record.path_loglik) - 1
+        """The number of steps on the whole data or, with ``batch_size``, on minibatches."""
+        return self._record.steps
 
     @property
     def history(self) -> History:

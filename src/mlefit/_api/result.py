@@ -12,6 +12,7 @@ import numpy as np
 
 from mlefit._api.fits import Fits
 from mlefit._api.reported import Reported
+from mlefit._data.streams import together
 from mlefit._errors import FitError, InputError
 from mlefit._inference import bootstrap, curves, hypotheses
 from mlefit._inference.derived import Derived, Function, delta, evaluate
@@ -216,7 +217,7 @@ class Fit(Reported):
             raise InputError(
                 f"{purpose} needs the function and data, which this fit no longer has."
             )
-        with float64():
+        with float64(), together(self._solution.problem.data):
             self._solution.require_same_data()
             yield self._solution
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from itertools import repeat
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from mlefit._data import devices
 from mlefit._errors import InputError, name_rows
 from mlefit._runtime import Mask
 
@@ -41,6 +44,8 @@ class Column:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     read: Callable[[], NDArray[Any]]
+    on_device: jax.Array | None = None
+    """The user's array, if it is on an accelerator. Kernels then read it without the host."""
 
     @cached_property
     def values(self) -> NDArray[Any]:
@@ -53,6 +58,8 @@ class Column:
 
     def missing(self) -> Mask | None:
         """The missing entries, if there are any."""
+        if self.on_device is not None and not jax.numpy.isnan(self.on_device).any():
+            return None
         values = self.values
         # The minimum finds NaN without an array of flags as large as the data.
         if values.dtype.kind != "f" or not values.size or not np.isnan(values.min()):
@@ -61,16 +68,26 @@ class Column:
 
     def take(self, rows: NDArray[np.intp]) -> Column:
         shape = (*rows.shape, *self.shape[1:])
-        return Column(self.name, shape, self.dtype, lambda: np.asarray(self.values[rows]))
+
+        def read() -> NDArray[Any]:
+            return np.asarray((self.values if self.on_device is None else self.on_device)[rows])
+
+        return Column(self.name, shape, self.dtype, read)
 
     def as_float(self) -> Column:
-        return Column(self.name, self.shape, _WIDE["f"], lambda: self.values)
+        return Column(self.name, self.shape, _WIDE["f"], lambda: self.values, self.on_device)
 
 
 def from_array(name: str, array: Any) -> Column:
     """A column from anything that NumPy reads, or an InputError if it is not numbers."""
+    if isinstance(array, jax.Array) and array.dtype.kind in _WIDE and not devices.on_cpu():
+        return Column(name, array.shape, _WIDE[array.dtype.kind], lambda: np.asarray(array), array)
+    if isinstance(array, Iterator | os.PathLike):
+        raise NotNumbers(f"{name} is not in memory. To read it in blocks, see ml.stream.")
     try:
         values = np.asarray(array)
+    except InputError:
+        raise
     except ValueError:
         raise NotNumbers(f"{name} is not a rectangular array: its rows differ in length.") from None
     absent = np.ma.getmask(array) if isinstance(array, np.ma.MaskedArray) else np.False_

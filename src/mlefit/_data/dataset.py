@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, TypeAlias
 
+import jax
 import numpy as np
 
 from mlefit._data.columns import Column, NotNumbers, from_array, from_labels, from_series, is_series
@@ -26,6 +27,8 @@ class Dataset:
     build: Build = lambda arrays: None
     sources: dict[Any, Any] = field(default_factory=dict)
     """Each column as the user holds it, by its key."""
+    keys: dict[str, Any] = field(default_factory=dict)
+    """The key of each column, by its name in messages."""
     unreadable: dict[Any, InputError] = field(default_factory=dict)
     """Why a column is not numbers. That matters only if it is read."""
     constants: list[Any] = field(default_factory=list)
@@ -118,6 +121,7 @@ class Dataset:
 
     def _add_mapping(self, items: Mapping[Any, Any], name: Callable[[Any], str]) -> Build:
         self.sources.update(items)
+        self.keys.update({name(key): key for key in items})
         parts = {}
         for key, item in items.items():
             try:
@@ -146,7 +150,9 @@ class Dataset:
 
 def as_narwhals(data: Any) -> Any:
     """The data as a narwhals frame or series, or None if it is neither."""
-    if isinstance(data, np.ndarray | np.generic | list | tuple | range | numbers.Number):
+    if isinstance(
+        data, np.ndarray | np.generic | jax.Array | list | tuple | range | numbers.Number
+    ):
         return None
     import narwhals as nw
 

@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlefit._data.blocks import on_cpu
+from mlefit._data import devices
 from mlefit._data.threads import in_parallel
 from mlefit._estimation.options import Options
 from mlefit._estimation.peak import Peak, generic_direction, probe_mismatch
@@ -71,8 +71,10 @@ class Batch:
         programs = tuple(part.program for part in lanes)
         self._compile = partial(_compiled, programs, tuple(free.tolist()), plan)
         numbers = sum(part.numbers for part in lanes) + int(free.sum()) ** 2
-        most, room = (_LANES, _NUMBERS) if on_cpu() else (_ACCELERATOR_LANES, 128 * _NUMBERS)
-        self._width = min(most, 1 << max((room // numbers).bit_length() - 1, 0))
+        most, room = (
+            (_LANES, _NUMBERS) if devices.on_cpu() else (_ACCELERATOR_LANES, 128 * _NUMBERS)
+        )
+        self._width = devices.count() * min(most, 1 << max((room // numbers).bit_length() - 1, 0))
         self._method, self._size = Method.AUTODIFF, int(free.sum())
 
     def climb(
@@ -109,7 +111,8 @@ class Batch:
 
 @lru_cache(maxsize=32)
 def _compiled(programs: tuple[Program, ...], free: tuple[bool, ...], *options: Any) -> Any:
-    return jax.jit(jax.vmap(partial(_climb, programs, np.array(free, bool), *options), (None, 0)))
+    lanes = jax.vmap(partial(_climb, programs, np.array(free, bool), *options), (None, 0))
+    return jax.jit(devices.spread(lanes, (devices.SHARED, devices.SPLIT), devices.SPLIT))
 
 
 def _climb(

@@ -84,6 +84,12 @@ class Cause(Enum):
         "The optimizer ran out of steps with {names} short of the maximum. Raise max_steps or "
         "tol, change its learning rate, or leave out optimizer= to use the default.",
     )
+    MINIBATCH_NOISE = (
+        "max_steps",
+        "The optimizer ran out of steps with {names} short of the maximum. Minibatches need many "
+        "epochs, and often a decaying learning rate such as optax.cosine_decay_schedule. Raise "
+        "max_steps or tol (in standard errors), change the rate, or leave out optimizer=.",
+    )
 
     def __init__(self, status: Status, message: str) -> None:
         self.status, self.message = status, message

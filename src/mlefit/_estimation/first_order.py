@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -96,13 +97,24 @@ class Optax:
         return np.asarray(update)
 
     def _traced_update(self, z: Array, value: Array, gradient: Array, state: Any, data: Any) -> Any:
+        def total(u: Array) -> Array:
+            if data is None:
+                raise _SearchesLines
+            return self._total(u, data)
+
+        return self._apply(z, value, gradient, state, total)
+
+    def _coordinates(self, z: Array) -> Array:
+        return jnp.asarray(self.best.u).at[self.best.free].set(self._chart.point(z))
+
+    def _apply(
+        self, z: Array, value: Array, gradient: Array, state: Any, total: Callable[[Array], Array]
+    ) -> Any:
+        """One traced update. ``total(u)`` is the log-likelihood, for an optimizer that asks."""
         rows = self._objective.likelihood.nobs or 1
 
         def value_fn(params: Any) -> Array:
-            if data is None:
-                raise _SearchesLines
-            moved = self._chart.point(self._flatten(params) - self._offset)
-            return -self._total(jnp.asarray(self.best.u).at[self.best.free].set(moved), data) / rows
+            return -total(self._coordinates(self._flatten(params) - self._offset)) / rows
 
         grad, params = self._nest(-gradient / rows), self._nest(z + self._offset)
         updates, state = self._optimizer.update(

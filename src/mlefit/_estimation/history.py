@@ -56,6 +56,8 @@ class Trail:
     def __init__(self, max_steps: int, progress: Progress | None = None) -> None:
         self.max_steps, self.progress = max_steps, progress or Progress(False)
         self.path: list[Footprint] = []
+        self.updates: int | None = None
+        """The steps on minibatches, if those were taken between the points of the path."""
 
     @property
     def steps_left(self) -> int:

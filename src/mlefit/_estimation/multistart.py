@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlefit._estimation.history import Footprint, Progress, Trail
+from mlefit._estimation.history import Progress, Trail
 from mlefit._estimation.options import Options
 from mlefit._estimation.search import Failure, Maximum
 from mlefit._estimation.strategy import find_maximum
@@ -25,7 +25,7 @@ _SPIKE = 0.1
 
 class Best(NamedTuple):
     outcome: Maximum | Failure
-    path: list[Footprint]
+    trail: Trail
     maxima: list[tuple[Maximum, int]]
     """The distinct maxima, best first, and how many starts reached each."""
 
@@ -39,7 +39,7 @@ def find_best(objective: Objective, start: Floats, free: Mask, options: Options)
         runs += _further_runs(objective, chart, first, anchor, free, options)
     found = [(top, path) for top, path in runs if isinstance(top, Maximum)]
     if not found:
-        return Best(first, trail.path, [])
+        return Best(first, trail, [])
 
     values = np.array([top.point.value for top, _ in found])
     points = np.array([top.point.u[free] for top, _ in found])
@@ -50,8 +50,8 @@ def find_best(objective: Objective, start: Floats, free: Mask, options: Options)
         # A plateau or a ridge above every maximum means that none of them is the estimate.
         level = isinstance(outcome, Failure) and outcome.refusal.cause.is_level
         if level and outcome.point.value > winner.point.value + 1e-3:
-            return Best(outcome, other.path, maxima)
-    return Best(winner, trail.path, maxima)
+            return Best(outcome, other, maxima)
+    return Best(winner, trail, maxima)
 
 
 def _further_runs(

@@ -17,6 +17,7 @@ class Options:
     """The last two are internal. For the others, see ``ml.fit``."""
 
     optimizer: Any = None
+    batch_size: int | None = None
     tol: float | None = None
     max_steps: int | None = None
     seed: int = 0
@@ -30,6 +31,8 @@ class Options:
     def __post_init__(self) -> None:
         if not (self.tol is None or (isinstance(self.tol, Real) and 0 < self.tol < np.inf)):
             raise InputError(f"tol must be a positive number of standard errors, not {self.tol!r}.")
+        if self.batch_size is not None:
+            require_count("batch_size", self.batch_size)
         require_count("max_steps", self.max_steps or 0, least=0)
         require_count("seed", self.seed, least=0)
         require_count("starts", self.starts)

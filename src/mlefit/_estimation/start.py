@@ -21,17 +21,13 @@ _ROWS_TRIED = 2048
 
 def feasible_start(objective: Objective, start: Floats, free: Mask, search: bool) -> Floats:
     """A point with a finite value, near a ``start`` that has none."""
-    likelihood = objective.likelihood
-    offending = likelihood.rows_not_finite(start)
     # Candidates face the offending rows first, which on large data is far quicker.
-    screen = objective
-    if likelihood.rows and offending.any() and len(offending) == likelihood.rows:
-        screen = Objective(likelihood.on_rows(np.flatnonzero(offending)[:_ROWS_TRIED]))
+    offending, where = objective.likelihood.offenders(start, _ROWS_TRIED)
+    screen = Objective(offending) if offending else objective
     chart = Chart(start[free], objective.space.low[free], objective.space.high[free])
     for u in _promising(screen, start, free, chart) if search and free.any() else ():
         if objective.value(u) > -np.inf:
             return u
-    where = f" in {likelihood.name_rows(offending)}" if offending.any() else ""
     elsewhere = ", and no other start that was tried makes it finite" if search else ""
     raise InputError(
         f"The log-likelihood is NaN or infinite at the start{where}{elsewhere}. Look for data "

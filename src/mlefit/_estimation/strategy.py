@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import optax
@@ -13,6 +12,7 @@ from mlefit._estimation.ascent import Ending, Run, ascend
 from mlefit._estimation.findings import Cause, Refusal
 from mlefit._estimation.first_order import Optax
 from mlefit._estimation.history import Progress, Trail
+from mlefit._estimation.minibatches import Minibatches
 from mlefit._estimation.options import Options
 from mlefit._estimation.peak import Peak, confirm, generic_direction
 from mlefit._estimation.search import Failure, Maximum, Search
@@ -24,6 +24,7 @@ from mlefit._solver.trust_region import COLD, PRECISION, WARM, resolution
 
 _NEWTON_STEPS = 2_000
 _OPTIMIZER_STEPS = 20_000
+_EPOCHS = 20
 _OPTIMIZER_TOL = 1e-3
 _DENSE_LIMIT = 1_000  # coordinates; past it, one eigendecomposition costs many gradients
 _LBFGS_STEPS = 1_000
@@ -35,6 +36,9 @@ def find_maximum(
     """The verdict on a search over the ``free`` coordinates, and the path that led to it."""
     by_default = options.optimizer is None or not free.any()
     usual_steps = _NEWTON_STEPS if by_default else _OPTIMIZER_STEPS
+    if options.batch_size and not by_default:
+        epoch = -(-(objective.likelihood.rows or 0) // options.batch_size)
+        usual_steps = max(usual_steps, _EPOCHS * epoch)
     with Progress(options.progress) as progress:
         trail = Trail(usual_steps if options.max_steps is None else options.max_steps, progress)
         attempt = _Attempt(objective, start, free, options, trail)
@@ -70,7 +74,14 @@ class _Attempt:
     def by_optimizer(self) -> Maximum | Failure:
         """The user's optimizer alone moves the estimate. Newton's method judges where it ends."""
         tol, first = self.options.tol or _OPTIMIZER_TOL, self._first_point(order=1, search=False)
-        last, ending = self._climb(first, self.options.optimizer, tol, self.trail.steps_left)
+        stepper: Optax
+        if self.options.batch_size:
+            stepper = Minibatches(self.objective, first, self.options, tol, self.trail.max_steps)
+            last, ending = self._climb(first, stepper, self.trail.max_steps)
+            self.trail.updates = stepper.updates
+        else:
+            stepper = Optax(self.objective, first, self.options.optimizer, tol)
+            last, ending = self._climb(first, stepper, self.trail.steps_left)
         judge = Trail(len(self.trail.path) + _NEWTON_STEPS)
         judge.path = self.trail.path[:-1]
         verdict = Search(self.objective, self.free, judge, None).run(last, 1.0)
@@ -82,6 +93,8 @@ class _Attempt:
             return maximum
         too_slow = ending is Ending.OUT_OF_STEPS
         cause = Cause.OPTIMIZER_TOO_SLOW if too_slow else Cause.OPTIMIZER_STOPPED
+        if self.options.batch_size and too_slow:
+            cause = Cause.MINIBATCH_NOISE
         return Failure(last, Refusal(cause, unsettled(last)))
 
     def look_again(self, failure: Failure) -> Failure:
@@ -90,6 +103,7 @@ class _Attempt:
         if cause.status == "unidentified" or cause in (
             Cause.OPTIMIZER_STOPPED,
             Cause.OPTIMIZER_TOO_SLOW,
+            Cause.MINIBATCH_NOISE,
         ):
             return failure
         if idle := cancelled(self.objective, self.trail.path[0].u, failure.point):
@@ -106,19 +120,19 @@ class _Attempt:
             point = objective(feasible_start(objective, self.start, free, search), free, order)
         return point
 
-    def _climb(self, first: Point, optimizer: Any, tol: float | None, steps: int) -> Run:
+    def _climb(self, first: Point, stepper: Optax, steps: int) -> Run:
         """Run an optax optimizer, and evaluate the Hessian where it ends."""
         self.trail.record(first)
-        stepper = Optax(self.objective, first, optimizer, tol)
         last, ending = ascend(self.objective, first, stepper, steps, self.trail.record)
         return Run(self.objective(last.u, self.free), ending)
 
     def _head_start(self) -> Point | Peak | None:
         """Where Newton steps on the whole data are dear, get near the maximum by other means."""
         objective, free, options, trail = self.objective, self.free, self.options, self.trail
-        if free.sum() > _DENSE_LIMIT:
+        if free.sum() > _DENSE_LIMIT and objective.likelihood.in_memory:
             steps = min(_LBFGS_STEPS, trail.steps_left)
-            point = self._climb(self._first_point(order=1), optax.lbfgs(), None, steps).best
+            first = self._first_point(order=1)
+            point = self._climb(first, Optax(objective, first, optax.lbfgs(), None), steps).best
             trail.path.pop()  # the search records it again
             return point
         sample = subsample.subsample(objective, options.seed) if free.any() else None

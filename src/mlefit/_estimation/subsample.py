@@ -17,20 +17,20 @@ from mlefit._runtime import Floats, Mask
 
 _ROWS = 2**14
 _ROWS_PER_COORDINATE = 32
+_ROWS_PER_SAMPLED = 128
 _STEPS = 200
 _PASSES = 4
 _TRUSTED_MISS = 0.1
 
 
 def subsample(objective: Objective, seed: int) -> Objective | None:
-    """One random row from each stretch of the data, if the data is large enough to gain by it."""
-    n = objective.likelihood.rows or 0
+    """Rows from all over the data, if passes over the whole are dear enough to gain by it."""
+    likelihood = objective.likelihood
     size = max(_ROWS, _ROWS_PER_COORDINATE * objective.space.size)
-    if n < 3 * size:
+    if likelihood.in_memory and (likelihood.rows or 0) < 3 * size:
         return None
-    edges = np.arange(size + 1) * n // size
-    rows = np.random.default_rng(seed).integers(edges[:-1], edges[1:])
-    return Objective(objective.likelihood.on_rows(rows), objective.method)
+    size = max(size, (likelihood.rows or 0) // _ROWS_PER_SAMPLED)
+    return Objective(likelihood.sample(size, np.random.default_rng(seed)), objective.method)
 
 
 def warm_start(

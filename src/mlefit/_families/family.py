@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from mlefit._api.fits import Fits
+from mlefit._data.streams import Stream, together
 from mlefit._errors import InputError, listing
 from mlefit._families.fitting import numbers, prepare, prepare_many
 from mlefit._families.result import FamilyFit, fit_collection
@@ -42,7 +43,7 @@ class Family(Estimable):
         """Estimate the parameters that were left out.
 
         Args:
-            x: The values, ``censored(lower, upper)``, or a frame.
+            x: The values, ``censored(lower, upper)``, a frame, a stream or shards.
             **options: Those of ``ml.fit``, and these. With a frame, arrays may be column names.
 
                 * ``event``: false where a row is right-censored.
@@ -50,7 +51,7 @@ class Family(Estimable):
                 * ``start``: a dict of start values for some or all parameters.
                 * ``column``: a frame's column to fit, or a pair with the ends of censored rows.
         """
-        with float64():
+        with float64(), together(x):
             fitter, dataset = prepare(self, x, options)
             return FamilyFit(fitter.solve(dataset), fitter, x, options)._returned()
 
@@ -63,6 +64,8 @@ class Family(Estimable):
         """Optimise from a neutral start, and compare with the closed form. Failure is not ok."""
         with float64():
             fitter, dataset = prepare(self, x, options | {"on_failure": "return"}, neutral=True)
+            if isinstance(dataset, Stream):
+                raise InputError("The closed form needs data in memory, not a stream or shards.")
             if extras := set(dataset.sources) - {"x", "held"}:
                 raise InputError(
                     f"The closed form is for plain data, without {listing(sorted(extras))}."

@@ -12,10 +12,20 @@ import numpy as np
 
 from mlefit._data.collection import Collection, collect
 from mlefit._data.dataset import Dataset
+from mlefit._data.processes import Processes
+from mlefit._data.streams import Stream
 from mlefit._errors import InputError
+from mlefit._families import large
 from mlefit._families.censoring import Censored
 from mlefit._families.declaration import Params
-from mlefit._families.inputs import Bundle, arguments, bundle, own_options
+from mlefit._families.inputs import (
+    Bundle,
+    arguments,
+    bundle,
+    has_arrays,
+    named_columns,
+    own_options,
+)
 from mlefit._families.starts import Estimable
 from mlefit._inference.many import Model
 from mlefit._inference.solution import Problem, Solution
@@ -46,7 +56,7 @@ class Fitter:
         x, conditions = arguments(data)
         return self.family.at(data.get("held", {})).at(p).loglik(x, **conditions)
 
-    def solve(self, dataset: Dataset) -> Solution:
+    def solve(self, dataset: Dataset | Stream) -> Solution:
         problem = Problem.of(self.loglik, self.params(dataset), dataset, **self.options)
         solution = self._arranged(problem.solve())
         searches = problem.options.starts == 1 and not (
@@ -57,8 +67,15 @@ class Fitter:
             solution = again if again.record.converged else solution
         return solution
 
-    def params(self, dataset: Dataset) -> Params:
-        return self._start(numbers(dataset))
+    def params(self, dataset: Dataset | Stream) -> Params:
+        if isinstance(dataset, Stream):
+            read = dataset.open().read(None)
+            pieces = ((origin, numbers(Dataset.of(piece))) for origin, piece in read)
+            return self._start(large.reduced(self.family, pieces, dataset.processes))
+        data = numbers(dataset)
+        if large.rows_of(data) > large.PIECE and not (self.family.per_row() or self._neutral):
+            data = large.reduced(self.family, large.in_pieces(data), Processes())
+        return self._start(data)
 
     def model(self, collection: Collection) -> Model:
         """The problem for many data sets. They share a start, unless it can decide the result."""
@@ -130,11 +147,29 @@ class Fitter:
 
 def prepare(
     family: Estimable, data: Any, options: Mapping[str, Any], neutral: bool = False
-) -> tuple[Fitter, Dataset]:
+) -> tuple[Fitter, Dataset | Stream]:
+    if isinstance(data, Stream):
+        return _prepare_stream(family, data, options)
     parts = bundle(data, family.multivariate, options)
     dataset = Dataset.of(parts.data | {"held": family.per_row()})
     dataset.refuse_empty()
     return Fitter(family, parts, neutral), dataset
+
+
+def _prepare_stream(
+    family: Estimable, stream: Stream, options: Mapping[str, Any]
+) -> tuple[Fitter, Stream]:
+    if family.per_row() or (has_arrays(options) and not stream.in_memory):
+        raise InputError(
+            "With a stream, what has a value for each row must be a column, given by its name. For "
+            "a held parameter, use the family's logpdf in your own log-likelihood."
+        )
+    column, keys = options.get("column"), None
+    if column is not None:
+        keys = [*(column if isinstance(column, tuple) else [column]), *named_columns(options)]
+    parts = bundle(stream.open().example, family.multivariate, options)
+    bundled = stream.map(lambda piece: bundle(piece, family.multivariate, options).data, keys)
+    return Fitter(family, parts), bundled
 
 
 def prepare_many(

@@ -28,9 +28,9 @@ class Bundle(NamedTuple):
 def bundle(data: Any, multivariate: bool, options: Mapping[str, Any], reserved: Any = ()) -> Bundle:
     """Gather the arrays among ``options``. If ``data`` is a frame, they may name its columns."""
     options = dict(options)
+    named = [*reserved, *named_columns(options)]
     column, extras = options.pop("column", None), _extras(options)
     table = Dataset() if isinstance(data, np.ndarray | list | tuple) else Dataset.of(data)
-    named = [*reserved, *(value for value in extras.values() if isinstance(value, str))]
     others, names = [key for key in table.sources if key not in named], None
     if isinstance(column, tuple):
         x: Any = censored(*(table.beside("column", name).values for name in column))
@@ -68,6 +68,10 @@ def own_options(options: Mapping[str, Any], member: int) -> dict[str, Any]:
 def has_arrays(options: Mapping[str, Any]) -> list[str]:
     """The options that hold a value for each row, and so belong to one data set."""
     return [name.split("[")[0] for name, value in _extras(dict(options)).items() if np.ndim(value)]
+
+
+def named_columns(options: Mapping[str, Any]) -> list[str]:
+    return [value for value in _extras(dict(options)).values() if isinstance(value, str)]
 
 
 def arguments(data: Mapping[str, Any]) -> tuple[Array, dict[str, Any]]:

@@ -115,6 +115,7 @@ class FamilyFit(Fit):
         """The fitted distribution and the rows that took part."""
         self._record.require_maximum(purpose)
         with self._working(purpose) as solution:
+            solution.objective.likelihood.require_memory(purpose)
             dataset = solution.objective.likelihood.selection.dataset
             held = dataset.build([column.values for column in dataset.columns]).get("held", {})
             return self.distribution.at(held), *arguments(numbers(dataset))

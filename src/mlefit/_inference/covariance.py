@@ -39,7 +39,7 @@ class Covariance:
     """A choice of covariance, checked against the model before any work is done."""
 
     def __init__(self, cov: Any, likelihood: Likelihood) -> None:
-        units, self._lags = likelihood.units, None
+        given, self._lags = likelihood.given, None
         if isinstance(cov, NeweyWest):
             count = likelihood.nobs or 0
             self._lags = int(4 * (count / 100) ** (2 / 9)) if cov.lags is None else cov.lags
@@ -48,17 +48,20 @@ class Covariance:
             raise InputError(
                 f"cov must be 'hessian', 'opg', 'sandwich' or ml.newey_west(lags), not {cov!r}."
             )
-        implied = units.cluster is not None or units.sampling_weights is not None
+        implied = "cluster" in given or "sampling_weights" in given
         self.kind: str = cov or ("sandwich" if implied else "hessian")
         self.robust = self.kind in ("sandwich", "newey_west")
-        self._clusters = 0 if units.cluster is None else int(units.cluster.max()) + 1
+        self._clusters = likelihood.clusters
 
         conflicts = {
             "cluster, which implies clustered errors": self._clusters and self.kind != "sandwich",
             "sampling_weights, which imply sandwich errors": implied and not self.robust,
             "a prior, whose covariance is Laplace's": likelihood.prior and self.kind != "hessian",
-            "freq_weights or group, since it needs rows in time order": self._lags is not None
-            and (units.freq_weights is not None or likelihood.is_grouped),
+            "freq_weights, group or shards, since it needs rows in time order": self._lags
+            is not None
+            and (
+                "freq_weights" in given or likelihood.is_grouped or likelihood.processes.count > 1
+            ),
         }
         for other, clashes in conflicts.items():
             if clashes:
@@ -90,7 +93,9 @@ class Covariance:
         if self._lags is not None:
             filling = _bartlett((scores for scores, _ in blocks), self._lags)
         else:
-            filling = sum((scores.T * counts) @ scores for scores, counts in blocks)
+            nothing = np.zeros((inverse_information.shape[1],) * 2)
+            filling = sum(((scores.T * counts) @ scores for scores, counts in blocks), nothing)
+            filling = objective.likelihood.processes.add("scores", filling)
             filling = filling * (self._clusters / (self._clusters - 1) if self._clusters else 1)
         if not np.isfinite(filling).all():
             raise InputError(f"The {self.kind} covariance is undefined: a score is not finite.")
@@ -108,22 +113,21 @@ class Covariance:
 def unit_scores(
     objective: Objective, u: Floats, directions: Floats
 ) -> Iterator[tuple[Floats, Floats]]:
-    """Blocks of the scores of whatever is independent, rows or clusters, and each one's count."""
-    units = objective.likelihood.units
-    totals = None
-    if units.cluster is not None:
-        totals = np.zeros((units.cluster.max() + 1, directions.shape[1]))
-    scale = units.weight_scale
-    for rows, scores in objective.likelihood.scores(u, directions, objective.method.name):
-        counts = np.ones(len(rows)) if units.freq_weights is None else units.freq_weights[rows]
+    """This process's blocks of the scores of what is independent, rows or clusters, and counts."""
+    likelihood = objective.likelihood
+    totals = np.zeros((likelihood.clusters, directions.shape[1]))
+    for units, scores in likelihood.scores(u, directions, objective.method.name):
+        counts = np.ones(len(scores)) if units.freq_weights is None else units.freq_weights
         if units.sampling_weights is not None:
-            scores = scores * (units.sampling_weights[rows, None] / scale)
-        if units.cluster is None or totals is None:
+            scores = scores * (units.sampling_weights[:, None] / likelihood.weight_scale)
+        if units.cluster is None:
             yield scores, counts
         else:
-            _add_by_label(totals, units.cluster[rows], counts, scores)
-    if totals is not None:
-        yield totals, np.ones(len(totals))
+            _add_by_label(totals, units.cluster, counts, scores)
+    if likelihood.clusters:
+        processes = likelihood.processes  # a cluster may have rows on several
+        own = processes.add("clusters", totals)[processes.index :: processes.count]
+        yield own, np.ones(len(own))
 
 
 def _add_by_label(totals: Floats, labels: Indices, counts: Floats, scores: Floats) -> None:

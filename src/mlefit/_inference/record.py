@@ -50,6 +50,12 @@ class Record:
     starts: int
     maxima: list[tuple[float, int, Floats]]
     """The distinct maxima: the log-likelihood, how many starts ended there, and the values."""
+    updates: int | None = None
+    """The steps on minibatches, of which the path shows only the end of each epoch."""
+
+    @property
+    def steps(self) -> int:
+        return len(self.path_loglik) - 1 if self.updates is None else self.updates
 
     @property
     def converged(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mlefit._likelihood.likelihood import Likelihood
+from mlefit._likelihood.streamed import StreamedLikelihood
 from mlefit._runtime import Array, Floats
 
 Signature: TypeAlias = dict[str, Any]
@@ -19,6 +20,8 @@ _ROWS_AT_ONCE = 2**14
 
 def signature_of(likelihood: Likelihood, nobs: float | None, has_response: bool) -> Signature:
     """With ``has_response``, the data is a dict with the response under ``"x"``."""
+    if isinstance(likelihood, StreamedLikelihood):
+        return _sign_stream(likelihood.digests, nobs, has_response)
     options, arrays = likelihood.selection.options, likelihood.arrays
     weights = options.get("freq_weights")
     counts = 1 if weights is None else weights
@@ -31,6 +34,25 @@ def signature_of(likelihood: Likelihood, nobs: float | None, has_response: bool)
     censored = float(np.sum((arrays.get("data['event']", 1) == 0) * counts))
     facts = {"observations": nobs, "rows without an event": censored}
     return _sign(response, weights, facts, [array for array in arrays.values() if array.ndim])
+
+
+def _sign_stream(
+    digests: Mapping[str, Floats], nobs: float | None, has_response: bool
+) -> Signature:
+    """A stream's digests are its checksums, which cost no pass, and match only other streams'."""
+    known = ("data['x']", "data['event']") if has_response else ""
+    own = {
+        name: [[x, 0.0] for x in d.tolist()]
+        for name, d in digests.items()
+        if name.startswith(known)
+    }
+    return {
+        "facts": {} if nobs is None else {"observations": nobs},
+        "vectors": {name: pairs[0] for name, pairs in own.items() if len(pairs) == 1},
+        "columns": [pair for pairs in own.values() for pair in pairs],
+        "context": [],
+        "streamed": True,
+    }
 
 
 def _sign(
@@ -52,6 +74,8 @@ def difference(first: Signature, second: Signature) -> str:
     They must share a column, and a vector that both read under one name must be the same, in the
     same order if other columns are. Matrices may differ, as the designs of two regressions do.
     """
+    if first.get("streamed") != second.get("streamed"):
+        return "one is in memory, and the other a stream or shards"
     for name in first["facts"].keys() & second["facts"].keys():
         if first["facts"][name] != second["facts"][name]:
             return f"{first['facts'][name]:g} and {second['facts'][name]:g} {name}"

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mlefit._data.dataset import Dataset
+from mlefit._data.streams import Stream, together
 from mlefit._errors import InputError
 from mlefit._estimation.estimate import Estimate
 from mlefit._estimation.multistart import find_best
@@ -19,6 +19,7 @@ from mlefit._inference.record import Record
 from mlefit._likelihood.likelihood import Likelihood
 from mlefit._likelihood.objective import Method, Objective
 from mlefit._likelihood.selection import Sampling
+from mlefit._likelihood.streamed import StreamedLikelihood
 from mlefit._likelihood.tracing import LogLikelihood
 from mlefit._parameters.holding import held_entries, hold, just_inside
 from mlefit._parameters.layout import pair
@@ -43,6 +44,11 @@ class Problem:
     def __post_init__(self) -> None:
         if self.on_failure not in ("raise", "return"):
             raise InputError(f"on_failure must be 'raise' or 'return', not {self.on_failure!r}.")
+        if self.options.batch_size and self.options.optimizer is None:
+            raise InputError(
+                "batch_size= needs an optimizer, such as optimizer=optax.adam(0.01). The default "
+                "method needs no minibatches: it reads large data about twice."
+            )
         if not (self.nobs is None or (isinstance(self.nobs, Real) and 0 < self.nobs < np.inf)):
             raise InputError(f"nobs must be a positive number, not {self.nobs!r}.")
 
@@ -77,15 +83,18 @@ class Problem:
                 )
 
     def objective(self) -> Objective:
-        dataset = self.data if isinstance(self.data, Dataset) else Dataset.of(self.data)
-        space = Space(self.params)
-        return Objective(Likelihood(self.loglik, space, dataset, self.sampling, self.prior))
+        kind = StreamedLikelihood if isinstance(self.data, Stream) else Likelihood
+        return Objective(
+            kind(self.loglik, Space(self.params), self.data, self.sampling, self.prior)
+        )
 
     def solve(self, fixed: Mapping[str, Any] | None = None) -> Solution:
-        objective = self.objective()
-        space = objective.space
-        held = pair(space.layout, space.labels, fixed or {})
-        return solve(self, objective, *hold(space, space.start, np.ones(space.size, bool), held))
+        with together(self.data):
+            objective = self.objective()
+            space = objective.space
+            held = pair(space.layout, space.labels, fixed or {})
+            start, free = hold(space, space.start, np.ones(space.size, bool), held)
+            return solve(self, objective, start, free)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +139,8 @@ class Solution:
         return self.objective.value(self.placed(values))
 
     def again(self, start: Floats, free: Mask, **options: Any) -> Solution:
+        if "optimizer" in options:
+            options.setdefault("batch_size", None)
         problem = replace(self.problem, options=replace(self.problem.options, **options))
         return solve(
             problem, Objective(self.objective.likelihood, self.objective.method), start, free
@@ -137,7 +148,9 @@ class Solution:
 
     def require_same_data(self) -> None:
         """Large arrays are read again on use, so make sure that they have not changed."""
-        current = Objective(self.objective.likelihood.reread(), self.objective.method)
+        if (likelihood := self.objective.likelihood.reread()) is None:
+            return
+        current = Objective(likelihood, self.objective.method)
         now, then = current.value(self.estimate.inside), self.estimate.value
         if self.record.converged and not abs(now - then) <= 1e-4 + 1e-12 * abs(then):
             raise InputError("The data have changed since this fit was made. Fit again.")
@@ -158,7 +171,7 @@ def solve(problem: Problem, objective: Objective, start: Floats, free: Mask) -> 
 
     def loglik(u: Floats, value: float) -> float:
         """The search's value without the prior, and on the scale of the user's weights."""
-        return float((value - likelihood.log_prior(u[None])[0]) * likelihood.units.weight_scale)
+        return float((value - likelihood.log_prior(u[None])[0]) * likelihood.weight_scale)
 
     by_differences = objective.method is Method.DIFFERENCES
     note = " Derivatives came from finite differences, as JAX's were missing or wrong."
@@ -175,7 +188,7 @@ def solve(problem: Problem, objective: Objective, start: Floats, free: Mask) -> 
         loglik=loglik(estimate.inside, estimate.value),
         nobs=problem.nobs or likelihood.nobs,
         nparams=int(free.sum()),
-        dropped=likelihood.selection.dropped,
+        dropped=likelihood.dropped,
         status=estimate.status,
         message=estimate.message + note * by_differences,
         by_differences=by_differences,
@@ -183,8 +196,11 @@ def solve(problem: Problem, objective: Objective, start: Floats, free: Mask) -> 
         robust=covariance.robust,
         has_prior=problem.prior is not None,
         has_sampling_weights=problem.sampling.sampling_weights is not None,
-        path_loglik=np.array([loglik(past.u, past.value) for past in best.path]),
-        path_values=space.entries(np.array([np.where(free, past.u, start) for past in best.path])),
+        path_loglik=np.array([loglik(past.u, past.value) for past in best.trail.path]),
+        path_values=space.entries(
+            np.array([np.where(free, past.u, start) for past in best.trail.path])
+        ),
+        updates=best.trail.updates,
         starts=problem.options.starts,
         maxima=[
             (

@@ -8,7 +8,7 @@ the predictor itself, so that its Hessian is one weighted Gram product however l
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -21,12 +21,6 @@ from mlefit._likelihood.rows import row_axis
 from mlefit._runtime import Array
 
 _NUMBERS_AT_ONCE = 2**22  # in one array, when several directions are differentiated together
-
-
-@lru_cache(maxsize=128)
-def compiled(kernel: Callable[..., Any], program: Program, *options: Any) -> Callable[..., Any]:
-    """``kernel(u, constants, columns, count)``, compiled once for all equal programs."""
-    return jax.jit(partial(kernel, program, *options))
 
 
 def derivatives(

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from mlefit._data.blocks import Block, Blocks
 from mlefit._data.columns import Column
 from mlefit._data.dataset import Dataset
+from mlefit._data.processes import Processes
 from mlefit._errors import InputError, name_rows
 from mlefit._likelihood import groups, slips
 from mlefit._likelihood.kernels import derivatives
@@ -18,39 +20,38 @@ from mlefit._likelihood.mixing import changes_the_model, mixes_rows
 from mlefit._likelihood.padding import Padding
 from mlefit._likelihood.scores import scores
 from mlefit._likelihood.selection import Sampling, Units, select_rows
-from mlefit._likelihood.term import Term
+from mlefit._likelihood.term import Term, spread_over
 from mlefit._likelihood.tracing import LogLikelihood, Trace, takes_mask, trace, trace_total
 from mlefit._parameters.space import Space
-from mlefit._runtime import Array, Floats, Indices, Mask
+from mlefit._runtime import Array, Floats, Indices
 
-_SMALL_WORK = 2**19  # numbers; below it, a Hessian costs less than compiling a lighter kernel
+SMALL_WORK = 2**19  # numbers; below it, a Hessian costs less than compiling a lighter kernel
 
 
 class Likelihood:
     """Ordinarily there is one term. Groups have one for each padded length."""
 
+    in_memory = True
+    """Whether all rows are at hand here. Only then are there ``units`` and a ``selection``."""
+    processes = Processes()
+
     def __init__(
         self,
         loglik: LogLikelihood,
         space: Space,
-        dataset: Dataset,
+        data: Any,
         sampling: Sampling | None = None,
         prior: LogLikelihood | None = None,
         check_indices: bool = True,
     ) -> None:
         self.space, self._tracer = space, partial(trace, loglik, space)
         sampling = sampling or Sampling()
-        dataset.refuse_empty()
-        if sampling.missing == "keep":
-            dataset = dataset.with_missing_as_nan()
-        self.is_grouped = sampling.group is not None
-        if self.is_grouped:
-            self._by_groups(loglik, dataset, sampling)
-        else:
-            self._by_rows(dataset, sampling)
+        self.given, self.is_grouped = list(sampling.given), sampling.group is not None
+        self._take_in(loglik, data, sampling)
         self.prior = None if prior is None else Term(trace_total(prior, space, "prior"), space.size)
         for term in self.all_terms if check_indices else ():
-            term.refuse_slips(space.start, self.selection.positions)
+            if term.has_bad_indices(space.start):
+                raise self._explain_bad_index(term)
 
     @property
     def all_terms(self) -> list[Term]:
@@ -67,10 +68,7 @@ class Likelihood:
     @property
     def nobs(self) -> float | None:
         """How many values the function returns, counting weights. None for a total."""
-        if self.units.freq_weights is not None:
-            total = float(self.units.freq_weights.sum())
-            return int(total) if total.is_integer() else total
-        return sum(term.trace.values_returned for term in self.terms) or None
+        return (int(self._count) if self._count % 1 == 0 else self._count) or None
 
     @property
     def rows(self) -> int | None:
@@ -79,14 +77,21 @@ class Likelihood:
 
     @cached_property
     def is_small(self) -> bool:
-        return sum(term.work for term in self.terms) <= _SMALL_WORK
+        return sum(term.work(term.rows or 1) for term in self.terms) <= SMALL_WORK
 
     def require_units(self, purpose: str) -> None:
         """Refuse what needs one value per observation, if the function gives a total."""
-        _require_rows(self.terms[0].trace, purpose)
+        require_rows(self.terms[0].trace, purpose)
+
+    def require_memory(self, purpose: str, remedy: str = "") -> None:
+        if not self.in_memory:
+            raise InputError(
+                f"{purpose} needs data in memory, not a stream or shards. {remedy}".strip()
+            )
 
     def require_exchangeable(self, purpose: str) -> None:
         """Refuse what repeats or leaves out units, if they depend on each other."""
+        self.require_memory(purpose, "Use cov='sandwich' or cluster= for robust errors.")
         self.require_units(purpose)
         dataset, traced = self.selection.dataset, self.terms[0].trace
         if not self.is_grouped and mixes_rows(self._tracer, self.space, dataset, traced, True):
@@ -99,13 +104,18 @@ class Likelihood:
         hessian = flat[1 + size :].reshape((size * (order == 2),) * 2)
         return float(flat[0]), flat[1 : 1 + size], (hessian + hessian.T) / 2
 
-    def scores(self, u: Floats, directions: Floats, how: str) -> Iterator[tuple[Indices, Floats]]:
+    def scores(self, u: Floats, directions: Floats, how: str) -> Iterator[tuple[Units, Floats]]:
         """Each unit's unweighted slopes along the columns of ``directions``, a block at a time."""
         for term in self.terms:
-            yield from term.each(scores, (u, directions), how)
+            for rows, block in term.each(scores, (u, directions), how):
+                yield self.units.take(rows), block
 
     def as_function(self, guarded: bool) -> tuple[Callable[..., Array], Any]:
         """``f(u, arguments)``, the total as one traceable function, and those arguments."""
+        self.require_memory(
+            "An optimizer with a line search",
+            "Leave out optimizer=, or use one such as optax.adam.",
+        )
         functions, arguments = zip(*(t.as_function(guarded) for t in self.all_terms), strict=True)
 
         def total(u: Array, given: Any) -> Array:
@@ -113,11 +123,20 @@ class Likelihood:
 
         return total, arguments
 
-    def on_rows(self, rows: Indices) -> Likelihood:
-        """An estimate of this likelihood from some of its independent rows."""
-        return self._with([self.terms[0].on_rows(rows)])
+    def sample(self, size: int, rng: np.random.Generator) -> Likelihood:
+        """An estimate of this likelihood from about so many of its independent rows."""
+        return self._with([self.terms[0].on_rows(spread_over(self.rows or 0, size, rng))])
 
-    def reread(self) -> Likelihood:
+    def shuffled(self, rng: np.random.Generator, rows: int) -> Iterator[Block]:
+        """All the independent rows in random order, in buffers of this length."""
+        source = self.terms[0].source
+        assert isinstance(source, Blocks)
+        order = rng.permutation(source.length)
+        for first in range(0, source.length, rows):
+            taken = np.resize(order[first : first + rows], rows)
+            yield [c.take(taken).widened() for c in source.columns], min(rows, len(order) - first)
+
+    def reread(self) -> Likelihood | None:
         """This likelihood on the user's arrays as they are now, and not on any copy of them."""
         size = self.space.size
         return self._with([Term(term.trace, size, term.weights, term.units) for term in self.terms])
@@ -126,7 +145,7 @@ class Likelihood:
         weights = units.weights()
         assert weights is not None
         changed = self._with([term.reweighted(weights) for term in self.terms])
-        changed.units = units
+        changed._count_units(units)
         return changed
 
     def log_prior(self, points: Floats) -> Floats:
@@ -135,17 +154,33 @@ class Likelihood:
             return np.zeros(len(points))
         return np.array([self.prior.sum(derivatives, u, 0, False)[0] for u in points])
 
-    def rows_not_finite(self, u: Floats) -> Mask:
-        if not self.is_grouped:
-            return slips.rows_not_finite(self.terms[0].trace, u)
-        members: Indices = self.selection.options["group"]
-        flags = np.zeros(members.max() + 1, bool)
-        for term in self.terms:
-            flags[term.units] = slips.rows_not_finite(term.trace, u)
-        return flags[members]
+    def offenders(self, u: Floats, most: int) -> tuple[Likelihood | None, str]:
+        """The likelihood of some rows that are not finite at ``u``, and where those rows are."""
+        flags, screen = self.terms[0].not_finite(u), None
+        if self.rows and flags.any():
+            screen = self._with([self.terms[0].on_rows(np.flatnonzero(flags)[:most])])
+        if self.is_grouped:
+            members: Indices = self.selection.options["group"]
+            flags = np.zeros(members.max() + 1, bool)
+            for term in self.terms:
+                flags[term.units] = term.not_finite(u)
+            flags = flags[members]
+        return screen, f" in {name_rows(flags, self.selection.positions)}" * bool(flags.any())
 
-    def name_rows(self, flags: Mask) -> str:
-        return name_rows(flags, self.selection.positions)
+    def _explain_bad_index(self, term: Term) -> InputError:
+        positions = None if term is self.prior else self.selection.positions
+        return slips.explain_bad_index(term.trace, self.space.start, positions)
+
+    def _take_in(self, loglik: LogLikelihood, data: Any, sampling: Sampling) -> None:
+        dataset = data if isinstance(data, Dataset) else Dataset.of(data)
+        dataset.refuse_empty()
+        if sampling.missing == "keep":
+            dataset = dataset.with_missing_as_nan()
+        if self.is_grouped:
+            self._by_groups(loglik, dataset, sampling)
+        else:
+            self._by_rows(dataset, sampling)
+        self.dropped = self.selection.dropped
 
     def _with(self, terms: list[Term]) -> Likelihood:
         changed = copy(self)
@@ -160,7 +195,7 @@ class Likelihood:
             raise InputError("The data is empty: the log-likelihood has no rows.")
         slips.refuse_square_result(traced)
         for name in sampling.given:
-            _require_rows(traced, name)
+            require_rows(traced, name)
             if name != "cluster" and mixes_rows(self._tracer, self.space, dataset, traced, False):
                 raise changes_the_model(name)
         if sampling.missing == "drop" and mixes_rows(
@@ -181,9 +216,10 @@ class Likelihood:
                     "closure. Pass that array in the data."
                 )
             traced = self._tracer(self.selection.dataset)
-        self.units = Units(**self.selection.options)
+        units = Units(**self.selection.options)
         self._columns: list[Column] = list(traced.columns.values())
-        self.terms = [Term(traced, self.space.size, self.units.weights())]
+        self.terms = [Term(traced, self.space.size, units.weights())]
+        self._count_units(units)
 
     def _by_groups(self, loglik: LogLikelihood, dataset: Dataset, sampling: Sampling) -> None:
         options = sampling.read(dataset)
@@ -203,16 +239,24 @@ class Likelihood:
         self.selection = select_rows(dataset, used, options, n, sampling.missing)
         dataset, by_row = self.selection.dataset, dict(self.selection.options)
         members = by_row.pop("group")
-        self.units = Units(**{name: _per_group(name, v, members) for name, v in by_row.items()})
+        units = Units(**{name: _per_group(name, v, members) for name, v in by_row.items()})
         self._columns = [column for column in dataset.columns if column.name in read]
-        weights = self.units.weights()
+        weights = units.weights()
         self.terms = [
-            Term(traced, self.space.size, None if weights is None else weights[units], units)
-            for traced, units in groups.group_traces(loglik, self.space, dataset, members)
+            Term(traced, self.space.size, None if weights is None else weights[own], own)
+            for traced, own in groups.group_traces(loglik, self.space, dataset, members)
         ]
+        self._count_units(units)
+
+    def _count_units(self, units: Units) -> None:
+        self.units, self.weight_scale = units, units.weight_scale
+        self.clusters = 0 if units.cluster is None else int(units.cluster.max()) + 1
+        self._count: float = sum(term.trace.values_returned for term in self.terms)
+        if units.freq_weights is not None:
+            self._count = float(units.freq_weights.sum())
 
 
-def _require_rows(traced: Trace, purpose: str) -> None:
+def require_rows(traced: Trace, purpose: str) -> None:
     if not traced.is_per_row:
         raise InputError(
             f"{purpose} needs one log-likelihood value per observation, not a scalar total or a "

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from mlefit._errors import InputError
 from mlefit._likelihood.differences import Differences
 from mlefit._likelihood.likelihood import Likelihood
 from mlefit._parameters.chart import Chart
@@ -116,8 +117,8 @@ class Objective:
         try:
             guarded = self.method is Method.GUARDED
             value, gradient, hessian = self.likelihood.derivatives(u, order, guarded)
-        except MISSING_RULE:
-            if order == 0:
+        except MISSING_RULE as error:
+            if order == 0 or isinstance(error, InputError):
                 raise
             self.method, self.has_rules = Method.DIFFERENCES, False
             return self._autodiff(u, 0)

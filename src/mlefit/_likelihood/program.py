@@ -11,7 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlefit._data.blocks import Blocking, on_cpu
+from mlefit._data import devices
+from mlefit._data.blocks import Blocking
 from mlefit._likelihood.fingerprint import fingerprint, numbering
 from mlefit._likelihood.graph import Apply, Node, Values
 from mlefit._likelihood.guards import Guarded
@@ -27,7 +28,7 @@ _TILE_NUMBERS = 2**17  # in the largest array of a tile, so that it stays in a c
 _BLOCK_ROWS = 2**17
 _BLOCK_NUMBERS = 2**19
 _BLOCK_WORK = 2**20  # so that Ctrl-C never waits long for a block
-_ACCELERATOR_FACTOR = 64  # a launch costs more there, and its arithmetic less
+_ACCELERATOR_NUMBERS = 2**26  # in one array: enough to hide the cost of a launch
 
 
 class Constants(NamedTuple):
@@ -120,9 +121,27 @@ class Program:
             added: Sums = jax.tree.map(jnp.add, sums, work(rows))
             return added
 
-        return self.fold_tiles(add, zero, n, columns, count)
+        return self._fold_tiles(add, zero, n, columns, count)
 
-    def fold_tiles(
+    def map_tiles(
+        self, work: Callable[[Rows], Array], n: Array, columns: Sequence[Array], count: Array
+    ) -> Array:
+        """Join the results of ``work``, which has one line for each row of a tile."""
+        if self.n is None:
+            return self._fold_tiles(lambda _, rows: work(rows), None, n, columns, count)
+        work = jax.jit(work)  # so that its shape costs no second trace
+
+        def write(block: Array, rows: Rows) -> Array:
+            return jax.lax.dynamic_update_slice_in_dim(block, work(rows), rows.first, 0)
+
+        line = jax.eval_shape(lambda: work(self._tile(0 * count, n, columns, count)))
+        empty = jnp.zeros((self.block_rows(columns), *line.shape[1:]), line.dtype)
+        return self._fold_tiles(write, empty, n, columns, count)
+
+    def block_rows(self, columns: Sequence[Array]) -> int:
+        return len(columns[0]) if columns else self.blocking.block
+
+    def _fold_tiles(
         self,
         step: Callable[[Sums, Rows], Sums],
         state: Sums,
@@ -132,23 +151,28 @@ class Program:
     ) -> Sums:
         if self.n is None:
             return step(state, Rows({}, columns[0] if self.weighted else None, 1.0))
-        axes = [self.graph.shape(value).index(self.n) for value in self.columns]
-        size = min([self.blocking.tile, *(len(column) for column in columns)])
+        if self.block_rows(columns) <= self.blocking.tile:
+            return step(state, self._tile(0 * count, n, columns, count))
 
         def on_tile(index: Array, state: Sums) -> Sums:
-            first = index * size
-            parts = [jax.lax.dynamic_slice_in_dim(column, first, size) for column in columns]
-            weights = jnp.where(first + jnp.arange(size) < count, 1.0, 0.0)
-            if self.weighted:
-                weights *= parts.pop()
-            data = zip(self.columns, parts, axes, strict=True)
-            values = {value: jnp.moveaxis(part, 0, axis) for value, part, axis in data}
-            return step(state, Rows(values, weights, jnp.minimum(count - first, size) / n, first))
+            return step(state, self._tile(index, n, columns, count))
 
-        if columns and len(columns[0]) == size:
-            return on_tile(0, state)
-        folded: Sums = jax.lax.fori_loop(0, -(-count // size), on_tile, state)
+        folded: Sums = jax.lax.fori_loop(0, -(-count // self.blocking.tile), on_tile, state)
         return folded
+
+    def _tile(self, index: Array, n: Array, columns: Sequence[Array], count: Array) -> Rows:
+        size = min(self.blocking.tile, self.block_rows(columns))
+        first, parts = index * size, list(columns)
+        if size < self.block_rows(columns):
+            parts = [jax.lax.dynamic_slice_in_dim(column, first, size) for column in columns]
+        weights = jnp.where(first + jnp.arange(size) < count, 1.0, 0.0)
+        if self.weighted:
+            weights *= parts.pop()
+        values = {
+            value: jnp.moveaxis(part, 0, self.graph.shape(value).index(self.n))
+            for value, part in zip(self.columns, parts, strict=True)
+        }
+        return Rows(values, weights, jnp.minimum(count - first, size) / n, first)
 
     def apply(self, rows: Rows | None, guarded: bool) -> Apply:
         """The way to run a node on a tile.
@@ -226,15 +250,16 @@ class Program:
 
     @cached_property
     def blocking(self) -> Blocking:
-        factor = 1 if on_cpu() else _ACCELERATOR_FACTOR
         work = self.width * max(self.directions, 1)
+        per_row = sum(map(self.numbers, self.columns)) or 1
+        if not devices.on_cpu():  # there, a loop over tiles would wait for the host at every turn
+            rows = _power_of_two(max(_ACCELERATOR_NUMBERS // max(work, per_row), 16))
+            return Blocking(rows, rows)
         tile = min(_TILE_ROWS, _TILE_NUMBERS // work)
         # Each tile adds, and each block transforms, a matrix as large as the Hessian.
-        tile = _power_of_two(max(tile * factor, min(self.size, 8 * _TILE_ROWS), 16))
-        per_row = sum(map(self.numbers, self.columns)) or 1
+        tile = _power_of_two(max(tile, min(self.size, 8 * _TILE_ROWS), 16))
         block = min(_BLOCK_ROWS, _BLOCK_NUMBERS // per_row, _BLOCK_WORK // work)
-        block = max(factor * block, 8 * self.size, tile)
-        return Blocking(tile, _power_of_two(block))
+        return Blocking(tile, _power_of_two(max(block, 8 * self.size, tile)))
 
     def numbers(self, value: int) -> int:
         """The size of a value, not counting its row axis."""

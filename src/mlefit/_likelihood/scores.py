@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import jax
-import jax.numpy as jnp
 
 from mlefit._likelihood.program import Constants, Program, Rows
 from mlefit._runtime import Array
@@ -39,11 +38,4 @@ def scores(
             return jax.lax.map(slope, directions.T).T
         return jax.vmap(slope, 1, 1)(directions)
 
-    if program.n is None:
-        return on_tile(Rows({}, None, 1.0))
-
-    def write(block: Array, rows: Rows) -> Array:
-        return jax.lax.dynamic_update_slice_in_dim(block, on_tile(rows), rows.first, 0)
-
-    empty = jnp.zeros((program.blocking.block, directions.shape[1]))
-    return program.fold_tiles(write, empty, constants.n, columns, count)
+    return program.map_tiles(on_tile, constants.n, columns, count)

@@ -55,11 +55,14 @@ class Units(NamedTuple):
     sampling_weights: Floats | None = None
     cluster: Indices | None = None
 
-    def weights(self) -> Floats | None:
+    def take(self, rows: Indices) -> Units:
+        return Units(*(None if values is None else values[rows] for values in self))  # type: ignore[arg-type]
+
+    def weights(self, scale: float | None = None) -> Floats | None:
         """Each unit's weight. Sampling weights average 1, so no tolerance feels their scale."""
         if self.sampling_weights is None:
             return self.freq_weights
-        relative: Floats = self.sampling_weights / self.weight_scale
+        relative: Floats = self.sampling_weights / np.float64(scale or self.weight_scale)
         return relative if self.freq_weights is None else relative * self.freq_weights
 
     @property
@@ -87,7 +90,24 @@ def select_rows(
     n: int | None,
     missing: Missing,
 ) -> Selection:
-    """Leave out rows of weight 0, and deal with missing values in the columns that are used."""
+    kept, dropped = rows_kept(used, options, n, missing)
+    if n is not None and kept is not None:
+        if not kept.size:
+            raise InputError("The data is empty without its rows that are missing or of weight 0.")
+        dataset, options = dataset.take(kept, n), {k: c.take(kept) for k, c in options.items()}
+    arrays = {
+        name: c.widened()
+        if name.endswith("weights")
+        else np.unique(c.values, return_inverse=True)[1]
+        for name, c in options.items()
+    }
+    return Selection(dataset, arrays, kept, dropped)
+
+
+def rows_kept(
+    used: Iterable[Column], options: dict[str, Column], n: int | None, missing: Missing
+) -> tuple[Indices | None, int]:
+    """The rows that are neither of weight 0 nor missing, if not all, and how many are missing."""
     for name, column in options.items():
         if column.shape != (n,):
             raise InputError(f"{name} has shape {column.shape}, but there are {n} rows.")
@@ -102,20 +122,8 @@ def select_rows(
                 + (", or pass missing='drop'." if missing == "raise" else ".")
             )
         incomplete = incomplete if flags is None else incomplete | flags
-
-    kept = None
-    if n is not None and np.any(absent | incomplete):
-        kept = np.flatnonzero(~(absent | incomplete))
-        if not kept.size:
-            raise InputError("The data is empty without its rows that are missing or of weight 0.")
-        dataset, options = dataset.take(kept, n), {k: c.take(kept) for k, c in options.items()}
-    arrays = {
-        name: c.widened()
-        if name.endswith("weights")
-        else np.unique(c.values, return_inverse=True)[1]
-        for name, c in options.items()
-    }
-    return Selection(dataset, arrays, kept, int(np.sum(incomplete)))
+    left_out = absent | incomplete
+    return np.flatnonzero(~left_out) if np.any(left_out) else None, int(np.sum(incomplete))
 
 
 def _missing_rows(column: Column, absent: Any, n: int | None) -> Mask | None:

@@ -16,7 +16,7 @@ from mlefit._likelihood.graph import Apply, Graph, Node, Values
 from mlefit._likelihood.program import Constants, Program, Rows
 from mlefit._likelihood.rows import ELEMENTWISE, has_one_test
 from mlefit._likelihood.tracing import Trace
-from mlefit._runtime import Array, Floats, Mask
+from mlefit._runtime import Array, Floats
 
 _INDEXING = {"dynamic_slice", "dynamic_update_slice", "gather", "scatter", "scatter-add"}
 
@@ -99,19 +99,24 @@ def explain_bad_index(trace: Trace, u: Floats, positions: Any) -> InputError:
     )
 
 
-def rows_not_finite(trace: Trace, u: Floats) -> Mask:
-    """Flags for the rows whose log-likelihood is not finite, as far as rows can be told apart."""
-    graph, n = trace.graph, trace.length
+def not_finite(
+    program: Program, n: int, u: Array, constants: Constants, columns: Sequence[Array], count: Array
+) -> Array:
+    """A kernel that flags the rows whose value is not finite, as far as rows can be told apart."""
+    graph, n = program.graph, program.n or n
     summed = [node.inputs[0] for node in graph.nodes if node.name == "reduce_sum"]
     terms = [v for v in graph.outputs if graph.shape(v)[:1] == (n,)]
     terms = terms or [v for v in summed if graph.shape(v)[:1] == (n,) and graph.is_float(v)]
 
-    @jax.jit
-    def flag(given: Values) -> list[Array]:
-        values = graph.run(given, graph.nodes)
-        return [~jnp.isfinite(values[term]).reshape(n, -1).all(axis=1) for term in terms]
+    def flag(rows: Rows) -> Array:
+        given, apply = program.bind(u, constants) | rows.values, program.apply(rows, guarded=False)
+        values = graph.run(given, graph.nodes, apply)
+        flags = jnp.zeros(len(rows.weights) if program.n else n, bool)
+        for term in terms:
+            flags |= ~jnp.isfinite(values[term]).reshape(len(flags), -1).all(axis=1)
+        return flags
 
-    return np.asarray(np.any([np.zeros(n or 0, bool), *flag(trace.at(u))], axis=0))
+    return program.map_tiles(flag, constants.n, columns, count)
 
 
 def _check(graph: Graph, suspects: list[Node], given: Values, apply: Apply) -> list[Any]:

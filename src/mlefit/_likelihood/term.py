@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from copy import copy
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from mlefit._data.blocks import Blocks, Whole
+from mlefit._data.blocks import Blocks, Streamed, Whole
 from mlefit._data.columns import Column, from_array
 from mlefit._likelihood import slips
-from mlefit._likelihood.kernels import compiled, derivatives
+from mlefit._likelihood.kernels import derivatives
+from mlefit._likelihood.launch import compiled
 from mlefit._likelihood.program import Program
 from mlefit._likelihood.rows import independent_rows, row_axis
 from mlefit._likelihood.tiles import RowsNotProven
 from mlefit._likelihood.tracing import Trace
-from mlefit._runtime import Array, Floats, Indices
+from mlefit._runtime import Array, Floats, Indices, Mask
 
 
 class Term:
@@ -36,18 +38,17 @@ class Term:
     @property
     def rows(self) -> int | None:
         """How many rows there are to choose from, if they are independent."""
-        return self.source.length if isinstance(self.source, Blocks) else None
+        return None if isinstance(self.source, Whole) else self.source.length
 
-    @property
-    def work(self) -> int:
+    def work(self, rows: int) -> int:
         """Roughly, how many numbers a Hessian takes."""
         program = self.program
-        return (self.rows or 1) * max(program.width * program.directions, program.size**2 // 16)
+        return rows * max(program.width * program.directions, program.size**2 // 16)
 
     def sum(self, kernel: Callable[..., Array], u: Floats, *options: Any) -> Floats:
         """Add ``kernel(program, *options, u, constants, columns, count)`` over the blocks."""
         try:
-            return self._scale * self.source.sum(self._bind(kernel, u, options))
+            return self._scale * self.source.sum(self._bind(kernel, False, u, options))
         except RowsNotProven:
             compiled.cache_clear()
             self._plan(None)
@@ -57,13 +58,15 @@ class Term:
         self, kernel: Callable[..., Array], u: Any, *options: Any
     ) -> Iterator[tuple[Indices, Floats]]:
         """A kernel's results for each row, block by block, with the units that they belong to."""
+        assert not isinstance(self.source, Streamed)
         first = 0
-        for result in self.source.each(self._bind(kernel, u, options)):
+        for result in self.source.each(self._bind(kernel, True, u, options)):
             rows = np.arange(first, first := first + len(result))
             yield rows if self.units is None else self.units[rows], result
 
     def as_function(self, guarded: bool) -> tuple[Callable[..., Array], Any]:
         """``f(u, *arguments)``, the total as one traceable function, and those arguments."""
+        assert not isinstance(self.source, Streamed)
         kernel = partial(derivatives, self.program, 0, guarded, count=self.rows or 1)
         return (lambda u, *arguments: kernel(u, *arguments)[0]), (
             self.constants,
@@ -73,30 +76,39 @@ class Term:
     def on_rows(self, rows: Indices) -> Term:
         """An estimate of this term from some of its independent rows."""
         assert isinstance(self.source, Blocks)
-        part = copy(self)
-        part.source, part._scale = self.source.take(rows), self.source.length / len(rows)
-        return part
+        return self.over(self.source.take(rows), self.source.length / len(rows))
+
+    def over(self, source: Blocks | Streamed, scale: float = 1.0) -> Self:
+        """This function on other rows, with its sums scaled."""
+        other = copy(self)
+        other.source, other._scale = source, scale
+        return other
 
     def reweighted(self, weights: Floats) -> Term:
         """This term with other weights for the likelihood's units."""
         own = weights if self.units is None else weights[self.units]
         return Term(self.trace, self._size, own, self.units)
 
-    def refuse_slips(self, start: Floats, positions: Indices | None) -> None:
-        trace = self.trace
-        has_indices = slips.indexing_nodes(trace.graph, [*trace.columns, *trace.captured])
-        if has_indices and self.sum(slips.count_bad_indices, start):
-            raise slips.explain_bad_index(trace, start, positions)
+    def has_bad_indices(self, u: Floats) -> bool:
+        has_indices = slips.indexing_nodes(self.trace.graph, self.program.given)
+        return bool(has_indices and self.sum(slips.count_bad_indices, u))
 
-    def _bind(self, kernel: Callable[..., Array], u: Any, options: tuple[Any, ...]) -> Any:
-        return partial(compiled(kernel, self.program, *options), u, self.constants)
+    def not_finite(self, u: Floats) -> Mask:
+        """Flags for the rows whose log-likelihood is NaN or infinite."""
+        n = 0 if self.program.n else self.trace.length or 0
+        return np.concatenate([flags for _, flags in self.each(slips.not_finite, u, n)]).astype(
+            bool
+        )
+
+    def _bind(self, kernel: Callable[..., Array], per_row: bool, u: Any, options: Any) -> Any:
+        return partial(compiled(kernel, self.program, per_row, *options), u, self.constants)
 
     def _plan(self, n: int | None) -> None:
         trace, weights = self.trace, [] if self.weights is None else [from_array("", self.weights)]
         self.program = program = Program(trace, n, self._size, bool(weights))
         shared = {v: c.widened() for v, c in trace.columns.items() if v not in program.columns}
         self.constants, self._scale = program.pack(shared | trace.captured), 1.0
-        self.source: Blocks | Whole
+        self.source: Blocks | Streamed | Whole
         if n is None:
             self.source = Whole(weights)
         else:
@@ -105,6 +117,15 @@ class Term:
 
     def _rows_first(self, value: int, n: int) -> Column:
         graph, column = self.trace.graph, self.trace.columns.get(value)
+        axis, dtype = row_axis(graph, value, n) or 0, graph.avals[value].dtype
+        if column is not None and not axis:
+            return replace(column, dtype=dtype, read=lambda: column.values)
         array = np.asarray(self.trace.captured[value]) if column is None else column.values
-        moved = np.moveaxis(array, row_axis(graph, value, n) or 0, 0)
-        return Column("", moved.shape, graph.avals[value].dtype, lambda: moved)
+        moved = np.moveaxis(array, axis, 0)
+        return Column("", moved.shape, dtype, lambda: moved)
+
+
+def spread_over(length: int, size: int, rng: np.random.Generator) -> Indices:
+    """One random row from each of ``size`` stretches, since data is often sorted."""
+    edges = np.arange(size + 1) * length // max(size, 1)
+    return rng.integers(edges[:-1], edges[1:])

@@ -49,7 +49,7 @@ def plain(record: Record) -> dict[str, Any]:
         **{name: getattr(record, name) for name in ("loglik", "nobs", "nparams", "dropped")},
         **record.criteria,
         **{name: getattr(record, name) for name in ("status", "converged", "message")},
-        "steps": len(record.path_loglik) - 1,
+        "steps": record.steps,
     }
     return {name: _plain(value) for name, value in described.items()}
 

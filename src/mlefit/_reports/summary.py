@@ -40,7 +40,7 @@ def _heading(record: Record, level: float) -> list[str]:
         sizes.append(f"{_count(record.dropped, 'row')} dropped as missing")
     criteria = {name.upper(): record.criteria[name] for name in ("aic", "bic")}
     lines = [
-        f"{estimator}: {outcome} {_count(len(record.path_loglik) - 1, 'step')}",
+        f"{estimator}: {outcome} {_count(record.steps, 'step')}",
         ", ".join([*sizes, _count(record.nparams, "free parameter")]),
         f"loglik {record.loglik:.2f}"
         + "".join(f"   {k} {v:.1f}" for k, v in criteria.items() if v is not None),

@@ -1,0 +1,65 @@
+"""Check large data a piece at a time, and reduce it to the few rows that a start needs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from mlefit._data.processes import Processes
+from mlefit._data.reservoir import Reservoir, joined, taken
+from mlefit._errors import InputError, within
+from mlefit._families.inputs import arguments
+from mlefit._families.starts import Estimable
+
+PIECE = 2**17
+"""Data with more rows is large."""
+_ENOUGH = 2**14
+
+
+def in_pieces(data: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    n = rows_of(data)
+    for first in range(0, n, PIECE):
+        cut = slice(first, first + PIECE)
+        yield "", jax.tree.map(lambda a, cut=cut: a[cut] if a.shape[:1] == (n,) else a, data)
+
+
+def rows_of(data: Mapping[str, Any]) -> int:
+    return max(jax.tree.leaves(data["x"])[0].shape[:1], default=1)
+
+
+def reduced(
+    family: Estimable, pieces: Iterable[tuple[str, Any]], processes: Processes
+) -> dict[str, Any]:
+    """A random sample, and the extremes, which decide whether a start is feasible."""
+    reservoir, seen, empty = Reservoir(), Counter[str](), None
+    extremes: list[Any] = []
+    for origin, piece in pieces:
+        x, conditions = arguments(piece)
+        rows = {"x": x, "event": conditions["event"]}
+        if length := rows_of(piece):
+            with within(origin, seen[origin]):
+                family.check(x, **conditions)
+            if rows["event"] is not None:
+                rows["event"] = np.broadcast_to(rows["event"], length)
+            reservoir.add(rows, _ENOUGH)
+            extremes, seen[origin] = (
+                [_extremes(joined([*extremes, _extremes(rows)]))],
+                seen[origin] + length,
+            )
+        empty = taken(rows, slice(0))
+    if empty is None:
+        raise InputError("The data is empty: there is nothing to fit.")
+    own = joined([reservoir.rows, *extremes]) if extremes else empty
+    return dict(jax.tree.map(lambda a: np.concatenate(processes.gather("sample", a)), own))
+
+
+def _extremes(rows: dict[str, Any]) -> Any:
+    ends = jax.tree.leaves(rows["x"])
+    if rows["event"] is not None:
+        ends.append(np.where(rows["event"], ends[0], np.nan))
+    found = [(a == pick.reduce(a)).argmax(axis=0) for a in ends for pick in (np.fmin, np.fmax)]
+    return taken(rows, np.unique(found))
