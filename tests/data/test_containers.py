@@ -190,7 +190,7 @@ assert before[0].items() <= jax.config.values.items() and before[1] == numpy.get
         (UNUSED["day"], "datetime"),
         (X * 1j, "complex"),
         (pl.LazyFrame({"x": X}), "Collect"),
-        (iter(X), "numbers"),
+        (iter(X), "ml.stream"),
     ],
 )
 def test_data_that_is_not_numbers_is_refused(data, words):

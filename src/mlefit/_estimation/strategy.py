@@ -140,11 +140,8 @@ class _Attempt:
             return None
         first = sample(self.start, free)
         first = first if first.is_finite else sample(self._first_point().u, free)
-        point, regular = subsample.warm_start(
-            objective, sample, first, trail.max_steps, options.boldness
-        )
         tol = options.tol or PRECISION
-        return subsample.finish(objective, sample, point, trail, tol) if regular else point
+        return subsample.head_start(objective, sample, first, trail, tol, options.boldness)
 
     def _second_opinion(self, failure: Failure) -> Maximum | Failure:
         """Bold first steps can land on a plateau, and a symmetric start can be one. Avoid both."""

@@ -1,18 +1,25 @@
-"""Fit large data in two passes, with a subsample doing the rest of the work.
+"""Fit large data in a few passes, with a subsample doing the rest of the work.
 
-The subsample's maximum is the start. After each pass, the subsample is corrected to match the whole
-data's value, gradient and Hessian there, and maximised again: it supplies the third derivatives
-that a Newton step lacks. How well it then predicts the next pass shows how far it can be trusted.
+The subsample's maximum is the start. After each pass, the subsample is corrected to match what the
+pass found, and maximised again: it supplies the higher derivatives that a Newton step lacks. How
+well it then predicts another pass shows how far it can be trusted.
+
+Standard errors need one exact Hessian near the maximum. Gradients alone lead there most cheaply,
+unless reading the data is what costs. Then every pass takes the Hessian, and two are enough.
 """
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import numpy as np
 
-from mlefit._estimation.ascent import Ending, Newton, ascend, maximise
+from mlefit._estimation.ascent import Ending, Newton, ascend
 from mlefit._estimation.history import Trail
 from mlefit._estimation.peak import Peak, as_peak, confirm
-from mlefit._likelihood.objective import Objective, Point
+from mlefit._likelihood.objective import Method, Objective, Point
+from mlefit._parameters.space import Space
 from mlefit._runtime import Floats, Mask
 
 _ROWS = 2**14
@@ -20,6 +27,9 @@ _ROWS_PER_COORDINATE = 32
 _ROWS_PER_SAMPLED = 128
 _STEPS = 200
 _PASSES = 4
+_GRADIENT_PASSES = 12
+_WORTH_A_KERNEL = 2**18  # rows; with fewer, gradient passes would save too little to compile
+_NEAR = 0.1  # standard errors; a Hessian taken there is corrected to about six digits
 _TRUSTED_MISS = 0.1
 
 
@@ -33,37 +43,82 @@ def subsample(objective: Objective, seed: int) -> Objective | None:
     return Objective(likelihood.sample(size, np.random.default_rng(seed)), objective.method)
 
 
-def warm_start(
-    objective: Objective, sample: Objective, first: Point, max_steps: int, boldness: float
-) -> tuple[Point, bool]:
-    """A start on the whole data, and whether it is a regular maximum of the subsample."""
-    free = first.free
-    path = [first]
-    run = ascend(
-        sample,
-        first,
-        Newton(sample.space, first, 1e-3, boldness),
-        min(_STEPS, max_steps),
-        path.append,
-    )
+def head_start(
+    objective: Objective, sample: Objective, first: Point, trail: Trail, tol: float, boldness: float
+) -> Peak | Point:
+    """The maximum if the subsample proves reliable, and else a start on the whole data."""
+    path, stepper = [first], Newton(sample.space, first, 1e-3, boldness)
+    run = ascend(sample, first, stepper, min(_STEPS, trail.max_steps), path.append)
     objective.method = max(objective.method, sample.method)
-    regular = confirm(sample, run.best, 2e-3) is not None
-    if not regular:
+    if confirm(sample, run.best, 2e-3):
+        found = _finish(objective, sample, run.best, trail, tol)
+        if isinstance(found, Peak) or found.is_finite:
+            return found
+        del path[max(len(path) // 2, 1) :]
+    else:
         # The subsample may be separated where the data is not, so go no further than was useful.
         useful = next(i for i, point in enumerate(path) if point.value >= run.best.value - 1)
         del path[1 if run.ending is Ending.RAN_AWAY else useful + 1 :]
-    point = objective(path[-1].u, free)
+    point = objective(path[-1].u, first.free)
     while not point.is_finite and len(path) > 1:  # other rows can rule the point out
         del path[len(path) // 2 :]
-        point, regular = objective(path[-1].u, free), False
-    return point, regular
+        point = objective(path[-1].u, first.free)
+    return point
 
 
-def finish(
-    objective: Objective, sample: Objective, point: Point, trail: Trail, tol: float
+@dataclass(frozen=True)
+class _Corrected:
+    """The subsample plus a quadratic, which makes it equal ``exact`` where it was ``plain``."""
+
+    sample: Objective
+    plain: Point
+    exact: Point
+
+    @property
+    def space(self) -> Space:
+        return self.sample.space
+
+    def __call__(self, u: Floats, free: Mask, order: int = 2) -> Point:
+        return self.shifted(self.sample(u, free))
+
+    def shifted(self, point: Point, sign: float = 1.0) -> Point:
+        """A point of the subsample with the correction or, by the other sign, without it."""
+        plain, exact, step = self.plain, self.exact, (point.u - self.exact.u)[point.free]
+        slope, bend = (
+            sign * (exact.gradient - plain.gradient),
+            sign * (exact.hessian - plain.hessian),
+        )
+        rise = sign * (exact.value - plain.value) + step @ (slope + bend @ step / 2)
+        gradient, hessian = point.gradient + slope + bend @ step, point.hessian + bend
+        return Point(point.u, point.free, float(point.value + rise), gradient, hessian)
+
+    def maximum(self, tol: float) -> Point:
+        return ascend(self, self.exact, Newton(self.space, self.exact, tol), 10).best
+
+
+class _Approach(NamedTuple):
+    """The subsample where gradient passes have led and where the last was, with what that found."""
+
+    plain: Point
+    last: Point
+    gradient: Floats
+
+
+def _finish(
+    objective: Objective, sample: Objective, top: Point, trail: Trail, tol: float
 ) -> Peak | Point:
-    """The maximum if the corrected subsample proves reliable, and else the best point so far."""
-    guess = _corrected_maximum(sample, point)
+    approach = _approach(objective, sample, top) if trail.steps_left else None
+    plain = approach.plain if approach else top
+    point = objective(plain.u, top.free)
+    if not point.is_finite:
+        return point
+    model = _Corrected(sample, plain, point)
+    guess = model.maximum(tol)
+    trusted = approach and _is_consistent(top, plain) and _error_after(approach, model) <= tol
+    if trusted and (final := as_peak(guess)) and final.distance <= tol:
+        trail.record(point)
+        trail.record(guess)
+        return final
     for _ in range(min(_PASSES, trail.steps_left)):
         exact = objective(guess.u, point.free)
         peak = as_peak(exact)
@@ -74,9 +129,10 @@ def finish(
         travelled, point = np.sqrt(-step @ exact.hessian @ step), exact
         miss = peak.factor.T @ (exact.hessian - guess.hessian) @ peak.factor
         consistent = abs(exact.value - guess.value) <= travelled * (peak.distance + 1e-4) + 1e-6
-        if not (np.linalg.norm(miss, 2) < _TRUSTED_MISS and consistent):
+        if not (_largest(miss) < _TRUSTED_MISS and consistent):
             break
-        guess = _corrected_maximum(sample, exact)
+        model = _Corrected(sample, model.shifted(guess, -1.0), exact)
+        guess = model.maximum(tol)
         # What the subsample missed over the last step, it misses in proportion over the next. In a
         # direction that it cannot see at all, that proportion is the miss itself.
         missed = miss @ (exact.gradient @ peak.factor)
@@ -89,18 +145,48 @@ def finish(
     return point
 
 
-def _corrected_maximum(sample: Objective, anchor: Point) -> Point:
-    there = sample(anchor.u, anchor.free)
-    slope, bend = anchor.gradient - there.gradient, anchor.hessian - there.hessian
+def _approach(objective: Objective, sample: Objective, top: Point) -> _Approach | None:
+    """Get near the maximum by gradient passes, as long as each brings it much nearer."""
+    likelihood, approach, before = objective.likelihood, None, np.inf
+    cheap = likelihood.in_memory and objective.method is Method.AUTODIFF
+    for _ in range(_GRADIENT_PASSES * (cheap and (likelihood.rows or 0) >= _WORTH_A_KERNEL)):
+        plain = approach.plain if approach else top
+        exact = plain._replace(gradient=likelihood.gradient(plain.u)[top.free])
+        peak = as_peak(exact)
+        if peak is None or not peak.distance < 0.7 * before:
+            return approach and approach._replace(plain=approach.last)
+        model = _Corrected(sample, plain, exact)
+        guess = model.maximum(max(peak.distance, _NEAR) / 100)
+        approach = _Approach(model.shifted(guess, -1.0), plain, exact.gradient)
+        if peak.distance * (peak.distance / before or 1) < _NEAR:
+            break
+        before = peak.distance
+    return approach
 
-    class Corrected:
-        space = sample.space
 
-        def __call__(self, u: Floats, free: Mask, order: int = 2) -> Point:
-            point, step = sample(u, free), (u - anchor.u)[free]
-            value = point.value - there.value + anchor.value + step @ (slope + bend @ step / 2)
-            return Point(
-                u, free, float(value), point.gradient + slope + bend @ step, point.hessian + bend
-            )
+def _error_after(approach: _Approach, model: _Corrected) -> float:
+    """How far the model's maximum may be off, by how it misses the last gradient pass.
 
-    return maximise(Corrected(), anchor, 10).best
+    That miss grows with the square of a step. The next step is shorter than the last by the error
+    of the subsample's Hessian, at most, in each direction.
+    """
+    peak, step = as_peak(model.exact), (model.exact.u - approach.last.u)[model.exact.free]
+    if peak is None or not step.any():
+        return np.inf
+    miss = (model.shifted(approach.last).gradient - approach.gradient) @ peak.factor
+    mismatch = peak.factor.T @ (model.exact.hessian - model.plain.hessian) @ peak.factor
+    shrinkage = max(peak.distance / np.sqrt(-step @ model.exact.hessian @ step), _largest(mismatch))
+    return float(np.linalg.norm(miss) * shrinkage**2)
+
+
+def _is_consistent(start: Point, end: Point) -> bool:
+    """Whether the derivatives explain the change of value, which they do not across a jump."""
+    step = (end.u - start.u)[start.free]
+    slopes = (start.gradient + end.gradient) / 2 + (start.hessian - end.hessian) @ step / 12
+    return bool(abs(end.value - start.value - slopes @ step) <= 0.1)
+
+
+def _largest(symmetric: Floats) -> float:
+    return (
+        float(abs(np.linalg.eigvalsh(symmetric)).max()) if np.isfinite(symmetric).all() else np.inf
+    )

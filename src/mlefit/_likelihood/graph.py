@@ -6,14 +6,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+import jax
 import numpy as np
 from jax.extend import core
 
+from mlefit._likelihood.elementwise import is_elementwise
 from mlefit._runtime import Array
+from mlefit._special.gamma import betaln
 
 Values: TypeAlias = dict[int, Array]
 
 _CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "remat2": "jaxpr", "checkpoint": "jaxpr"}
+_BETALN = jax.jit(betaln)
 _JAXPRS = (core.Jaxpr, core.ClosedJaxpr)
 _SIMPLE_NUMBERS = {0.0, 0.5, 1.0, 2.0, np.inf}
 
@@ -27,6 +31,7 @@ class Node(NamedTuple):
     outputs: tuple[int, ...]
     inner: dict[str, list[Graph]]
     has_effects: bool
+    is_elementwise: bool
 
     @property
     def name(self) -> str:
@@ -137,15 +142,26 @@ class Graph:
         for eqn in body.eqns:
             inputs = tuple(map(read, eqn.invars))
             if eqn.primitive.name in _CALLS:
-                outputs = self._inline(eqn.params[_CALLS[eqn.primitive.name]], inputs, captured)
+                outputs = self._inline(_called(eqn), inputs, captured)
             else:
                 outputs = [self._new(var.aval) for var in eqn.outvars]
                 inner = {key: graphs for key, p in eqn.params.items() if (graphs := _graphs(p))}
+                avals, effects = [self.avals[value] for value in inputs], bool(eqn.effects)
+                plain = not (inner or effects) and is_elementwise(eqn.primitive, eqn.params, avals)
                 self.nodes.append(
-                    Node(eqn.primitive, eqn.params, inputs, (*outputs,), inner, bool(eqn.effects))
+                    Node(eqn.primitive, eqn.params, inputs, (*outputs,), inner, effects, plain)
                 )
             known.update(zip(eqn.outvars, outputs, strict=True))
         return [read(atom) for atom in body.outvars]
+
+
+def _called(eqn: Any) -> Any:
+    """The body of a call. On jax 0.12, that of ``betaln`` takes seconds to compile."""
+    body = eqn.params[_CALLS[eqn.primitive.name]]
+    source = _open(body).debug_info.func_src_info
+    if eqn.params.get("name") == "_betaln" and "jax" in source and body.out_avals[0].dtype == float:
+        return _BETALN.trace(*(jax.ShapeDtypeStruct(x.shape, float) for x in body.in_avals)).jaxpr
+    return body
 
 
 def _open(jaxpr: Any) -> Any:

@@ -16,7 +16,6 @@ import jax
 import jax.numpy as jnp
 
 from mlefit._likelihood.graph import Apply, Graph, Node
-from mlefit._likelihood.rows import ELEMENTWISE
 from mlefit._runtime import Array
 
 _CONSTANT_SLOPE = {"abs", "add", "clamp", "convert_element_type", "copy", "neg", "select_n", "sub"}
@@ -49,9 +48,9 @@ class Guarded:
         if len(node.outputs) != 1 or not self.graph.is_float(node.outputs[0]):
             return False
         if node.name != "custom_jvp_call":
-            return node.name in ELEMENTWISE
-        allowed = ELEMENTWISE | {"broadcast_in_dim", "custom_jvp_call"}
-        return all(inner.name in allowed for inner in node.inner["call_jaxpr"][0].walk())
+            return node.is_elementwise
+        body, others = node.inner["call_jaxpr"][0], ("broadcast_in_dim", "custom_jvp_call")
+        return all(inner.is_elementwise or inner.name in others for inner in body.walk())
 
 
 def _guard(function: Callable[..., Array], moving: Sequence[int]) -> Callable[..., Array]:

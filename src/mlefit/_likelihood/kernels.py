@@ -50,6 +50,13 @@ def derivatives(
     return jnp.concatenate([value[None], gradient, hessian.ravel()])
 
 
+def gradient(
+    program: Program, u: Array, constants: Constants, columns: Sequence[Array], count: Array
+) -> Array:
+    """The gradient alone. Most of the logs and gamma functions of a density are in its value."""
+    return derivatives(program, 1, False, u, constants, columns, count)[1:]
+
+
 class Block:
     """The shared work at one point. ``inputs`` is what rows read of it: coefficients, then rest."""
 

@@ -15,7 +15,7 @@ from mlefit._data.dataset import Dataset
 from mlefit._data.processes import Processes
 from mlefit._errors import InputError, name_rows
 from mlefit._likelihood import groups, slips
-from mlefit._likelihood.kernels import derivatives
+from mlefit._likelihood.kernels import derivatives, gradient
 from mlefit._likelihood.mixing import changes_the_model, mixes_rows
 from mlefit._likelihood.padding import Padding
 from mlefit._likelihood.scores import scores
@@ -25,7 +25,7 @@ from mlefit._likelihood.tracing import LogLikelihood, Trace, takes_mask, trace, 
 from mlefit._parameters.space import Space
 from mlefit._runtime import Array, Floats, Indices
 
-SMALL_WORK = 2**19  # numbers; below it, a Hessian costs less than compiling a lighter kernel
+_SMALL_WORK = 2**19  # numbers; below it, a Hessian costs less than compiling a lighter kernel
 
 
 class Likelihood:
@@ -75,9 +75,14 @@ class Likelihood:
         """How many independent rows a subsample can choose from."""
         return self.terms[0].rows if len(self.terms) == 1 else None
 
+    @property
+    def work(self) -> int:
+        """Roughly, how many numbers a Hessian takes."""
+        return sum(term.work(term.rows or 1) for term in self.terms)
+
     @cached_property
     def is_small(self) -> bool:
-        return sum(term.work(term.rows or 1) for term in self.terms) <= SMALL_WORK
+        return self.work <= _SMALL_WORK
 
     def require_units(self, purpose: str) -> None:
         """Refuse what needs one value per observation, if the function gives a total."""
@@ -103,6 +108,10 @@ class Likelihood:
         flat, size = sum(others, first), len(u)
         hessian = flat[1 + size :].reshape((size * (order == 2),) * 2)
         return float(flat[0]), flat[1 : 1 + size], (hessian + hessian.T) / 2
+
+    def gradient(self, u: Floats) -> Floats:
+        first, *others = (term.sum(gradient, u) for term in self.all_terms)
+        return sum(others, first)
 
     def scores(self, u: Floats, directions: Floats, how: str) -> Iterator[tuple[Units, Floats]]:
         """Each unit's unweighted slopes along the columns of ``directions``, a block at a time."""

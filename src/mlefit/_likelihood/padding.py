@@ -13,7 +13,7 @@ import numpy as np
 
 from mlefit._data.dataset import Dataset
 from mlefit._likelihood.mixing import UNUSUAL_LENGTH, same_function
-from mlefit._likelihood.rows import ELEMENTWISE, ignores_padding, row_axis
+from mlefit._likelihood.rows import ignores_padding, row_axis
 from mlefit._likelihood.tiles import Tile, weigh
 from mlefit._likelihood.tracing import LogLikelihood, Trace, call, takes_mask, trace
 from mlefit._parameters.layout import by_name
@@ -109,7 +109,7 @@ class Padding:
 def _arithmetic(traced: Trace) -> Any:
     """What a function computes, whatever its shapes."""
     names = Counter(
-        x.name for x in traced.graph.walk() if x.name in ELEMENTWISE - {"convert_element_type"}
+        x.name for x in traced.graph.walk() if x.is_elementwise and x.name != "convert_element_type"
     )
     used, constants = traced.graph.used(), traced.graph.constants | traced.captured
     return names, {

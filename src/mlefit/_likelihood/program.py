@@ -17,6 +17,7 @@ from mlefit._likelihood.fingerprint import fingerprint, numbering
 from mlefit._likelihood.graph import Apply, Node, Values
 from mlefit._likelihood.guards import Guarded
 from mlefit._likelihood.rows import row_axis, touches_rows
+from mlefit._likelihood.shortcuts import Shortcuts
 from mlefit._likelihood.tiles import Tile, weigh
 from mlefit._likelihood.tracing import Trace
 from mlefit._runtime import Array
@@ -183,7 +184,7 @@ class Program:
         apply: Apply = Node.bind
         if rows is not None and self.n is not None:
             apply = Tile(self.graph, self.n, len(rows.weights), rows.weights / rows.share)
-        return Guarded(self.graph, self.varying, apply) if guarded else apply
+        return Guarded(self.graph, self.varying, apply) if guarded else Shortcuts(apply)
 
     def total(self, values: Values, rows: Rows) -> Array:
         """The tile's part of the log-likelihood."""

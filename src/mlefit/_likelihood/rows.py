@@ -14,13 +14,6 @@ from typing import Any
 
 from mlefit._likelihood.graph import Graph, Node
 
-ELEMENTWISE = frozenset(
-    """abs acos acosh add add_any and asin asinh atan atan2 atanh bessel_i0e bessel_i1e cbrt ceil
-    clamp convert_element_type copy cos cosh digamma div eq erf erf_inv erfc exp exp2 expm1 floor ge
-    gt igamma igamma_grad_a igammac integer_pow is_finite le lgamma log log1p log2 logistic lt max
-    min mul ne neg nextafter not one_minus_square or polygamma pow regularized_incomplete_beta rem
-    round rsqrt select_n sign sin sinh sqrt square stop_gradient sub tan tanh xor zeta""".split()  # noqa: SIM905
-)
 _REARRANGE = frozenset({"broadcast_in_dim", "squeeze", "transpose"})
 _EXTREMES = frozenset({"reduce_and", "reduce_max", "reduce_min", "reduce_or"})
 _ALONG_AXES = {
@@ -130,7 +123,7 @@ def _affine(graph: Graph, node: Node, sums: set[int]) -> bool:
 
 def _keeps_rows_apart(graph: Graph, node: Node, n: int) -> bool:
     name, params = node.name, node.params
-    if name in ELEMENTWISE or name in _REARRANGE or name == "dot_general":
+    if node.is_elementwise or name in _REARRANGE or name == "dot_general":
         return True
     axes = [row_axis(graph, value, n) for value in node.inputs]
     result = row_axis(graph, node.outputs[0], n) if node.outputs else None

@@ -14,7 +14,7 @@ from jax.experimental import checkify
 from mlefit._errors import InputError, listing, name_rows
 from mlefit._likelihood.graph import Apply, Graph, Node, Values
 from mlefit._likelihood.program import Constants, Program, Rows
-from mlefit._likelihood.rows import ELEMENTWISE, has_one_test
+from mlefit._likelihood.rows import has_one_test
 from mlefit._likelihood.tracing import Trace
 from mlefit._runtime import Array, Floats
 
@@ -28,13 +28,14 @@ def refuse_square_result(trace: Trace) -> None:
     if n is None or n < 2 or any(shape.count(n) > 1 for shape in given):
         return
     # A sum over all pairs may be meant, unless an input has the telltale axis of length 1.
-    through = ELEMENTWISE | {"custom_jvp_call"}
+    through = {"custom_jvp_call"}
     if any(shape[1:] == (1,) for shape in given):
         through |= {"reduce_sum"}
     results = set(graph.outputs)
     for node in reversed(graph.nodes):
         partial_sum = node.name == "reduce_sum" and graph.shape(node.outputs[0])
-        if node.name in through and not partial_sum and not results.isdisjoint(node.outputs):
+        passes = node.is_elementwise or (node.name in through and not partial_sum)
+        if passes and not results.isdisjoint(node.outputs):
             results.update(node.inputs)
     per_category = any(n in graph.shape(value) for value in trace.parameters)
     if not per_category and any(graph.shape(value) == (n, n) for value in results):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from mlefit._data.processes import Processes, out_of_step
 from mlefit._data.streams import Stream
 from mlefit._errors import InputError, name_rows, within
 from mlefit._likelihood import slips
-from mlefit._likelihood.likelihood import SMALL_WORK, Likelihood, require_rows
+from mlefit._likelihood.likelihood import Likelihood, require_rows
 from mlefit._likelihood.mixing import UNUSUAL_LENGTH, changes_the_model, same_function
 from mlefit._likelihood.reading import Chunk, Reading, windows
 from mlefit._likelihood.rows import independent_rows, row_axis
@@ -62,10 +61,10 @@ class StreamedLikelihood(Likelihood):
     def rows(self) -> int:
         return self._survey.all_rows
 
-    @cached_property
-    def is_small(self) -> bool:
+    @property
+    def work(self) -> int:
         """Every process must decide alike, and so by all the rows."""
-        return self.terms[0].work(self.rows) <= SMALL_WORK
+        return self.terms[0].work(self.rows)
 
     def scores(self, u: Floats, directions: Floats, how: str) -> Iterator[tuple[Units, Floats]]:
         term, clusters = self.terms[0], self._survey.clusters

@@ -35,6 +35,20 @@ def log_beta(a: Array, b: Array) -> Array:
     return leading + _log_peak(a + b) - _log_peak(a) - _log_peak(b)
 
 
+def digamma(a: Array) -> Array:
+    """The slope of ``log Gamma`` for ``a > 0``, and NaN elsewhere."""
+    return jnp.log(a) - reciprocal(a) / 2 + _remainder(1, a)
+
+
+def betaln(a: Array, b: Array) -> Array:
+    """``log |B(a, b)|`` for any arguments. Its derivatives hold where both are positive."""
+    least, most = jnp.minimum(a, b), jnp.maximum(a, b)
+    usual = (least > 0) & (most < jnp.inf)
+    rest = jax.lax.lgamma(a) + jax.lax.lgamma(b) - jax.lax.lgamma(a + b)
+    rest = jax.lax.stop_gradient(jnp.where(least > 0, -jnp.inf, rest))
+    return jnp.where(usual, log_beta(jnp.where(usual, a, 1.0), jnp.where(usual, b, 1.0)), rest)
+
+
 def log_rising_ratio(a: Array, k: Array) -> Array:
     """``log(Gamma(a + k) / (Gamma(a) a^k))``, which goes smoothly to 0 at ``a = inf``."""
     leading = (unbend(k, 1 / a) - k) + (k - 0.5) * jnp.log1p(k / a)
