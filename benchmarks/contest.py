@@ -33,6 +33,11 @@ def timed(job, repeats=7):
     return Timing(times[0], min(times[1:] or times), result)
 
 
+def distances(found, values, se):
+    """How many standard errors each of a peer's estimates is from mlefit's."""
+    return np.nan_to_num(abs(found - values) / se, nan=np.inf)
+
+
 def contest(title, ours, peers, share=None):
     """Rows of a table. ``ours()`` gives values and their errors, and each peer the same values.
 
@@ -48,7 +53,7 @@ def contest(title, ours, peers, share=None):
         for setup in setups if isinstance(setups, list) else [setups]:
             theirs = timed(setup)
             found = np.ravel(theirs.result)
-            errors = np.nan_to_num(abs(found - values[: found.size]) / se[: found.size], nan=np.inf)
+            errors = distances(found, values[: found.size], se[: found.size])
             tried.append(((errors > AGREEMENT).sum(), theirs.repeat, errors.max(), theirs))
             if not tried[-1][0]:
                 break

@@ -6,18 +6,10 @@ import statsmodels.api as sm
 from iminuit import Minuit
 
 from benchmarks.contest import contest, show
-from benchmarks.large_fits import draw_logit, logit_rows, ours
+from benchmarks.logits import draw_logit, logit_rows, ours
+from benchmarks.models.peers.iminuit import logit
 
-
-@numba.njit(parallel=True, fastmath=True)
-def logit_cost(beta, x, y):
-    total = 0.0
-    for i in numba.prange(len(y)):
-        eta = 0.0
-        for j in range(len(beta)):
-            eta += x[i, j] * beta[j]
-        total += max(eta, 0.0) + np.log1p(np.exp(-abs(eta))) - y[i] * eta
-    return total
+logit_cost = numba.njit(logit, parallel=True, fastmath=True)
 
 
 @numba.njit(parallel=True, fastmath=True)

@@ -14,7 +14,7 @@ from scipy import stats
 
 import mlefit as ml
 from benchmarks.contest import contest, show, timed
-from benchmarks.large_fits import draw_logit, logit_rows, ours
+from benchmarks.logits import draw_logit, logit_rows, ours
 from benchmarks.peers import optimistix_bfgs
 
 

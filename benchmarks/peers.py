@@ -5,29 +5,41 @@ import jax.numpy as jnp
 import numpy as np
 import optimistix
 
+from benchmarks.derivatives import hessian
+
 _TOLERANCES = [1e-3, 1e-4, 1e-5, 1e-6, 1e-8]
 
 
+def optimistix_solver(loss, values, batched=False):
+    """BFGS and the inverse Hessian as one program of ``(start, data, tolerance)``.
+
+    ``values`` maps the coordinates that ``loss(z, data)`` takes to the estimates to report.
+    """
+
+    def solve(start, data, tolerance):
+        solver = optimistix.BFGS(tolerance, tolerance)
+        z = optimistix.minimise(loss, solver, start, data, max_steps=500, throw=False).value
+        return values(z), jnp.linalg.inv(hessian(loss, z, data))
+
+    return jax.jit(jax.vmap(solve, (0, 0, None)) if batched else solve)
+
+
 def optimistix_bfgs(rows, natural, start, data, batched=False):
-    """Set-ups of BFGS with ``jax.hessian``, compiled as one program, with the data on the device.
+    """Set-ups from loose to tight, each compiled on its first call, with the data on the device.
 
     ``natural`` maps unconstrained coordinates to the list that ``rows(values, data)`` takes.
     """
 
-    def loss(z, data):
-        return -rows(natural(z), data).mean()
-
     def setup(tolerance):
-        def solve(start, data):
-            solver = optimistix.BFGS(tolerance, tolerance)
-            z = optimistix.minimise(loss, solver, start, data, max_steps=500, throw=False).value
-            return jnp.hstack(natural(z)), jnp.linalg.inv(jax.hessian(loss)(z, data))
-
-        compiled = jax.jit(jax.vmap(solve) if batched else solve)
+        solve = optimistix_solver(
+            lambda z, data: -rows(natural(z), data).mean(),
+            lambda z: jnp.hstack(natural(z)),
+            batched,
+        )
 
         def job():
             with jax.enable_x64(True):
-                return jax.device_get(compiled(*arguments))[0]
+                return jax.device_get(solve(*arguments, tolerance))[0]
 
         return job
 

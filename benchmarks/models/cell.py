@@ -1,0 +1,109 @@
+"""Measure one tool on one data set, in a process that has computed nothing yet."""
+
+import multiprocessing
+import re
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.contest import AGREEMENT, distances
+
+_PATIENCE = (
+    1.0  # seconds to spend on repeats, and the longest call that is made just to be thorough
+)
+_REPEATS = 20
+
+
+def measure(prepare, model, data, reference, tolerances, first_try, limit):
+    """The cell's fields, from a fork that is ended after ``limit`` seconds.
+
+    A fork has the imports and the data without paying for them again. The caller must never have
+    run JAX or numba, so that each fork starts its own runtime and compiles everything.
+    """
+
+    def work():
+        warnings.simplefilter("ignore")
+        try:
+            for fields in _measurements(prepare(model, data), reference, tolerances, first_try):
+                sender.send(fields)
+        except Exception as error:  # one tool's failure is a result, and the others go on
+            sender.send({"status": f"failed: {type(error).__name__}: {error}".splitlines()[0]})
+
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    worker, deadline = context.Process(target=work), time.monotonic() + limit
+    worker.start()
+    sender.close()
+    fields = {}
+    try:
+        while receiver.poll(max(deadline - time.monotonic(), 0)):
+            fields = receiver.recv()
+        return fields if fields.get("status") == "ok" else {"status": f"over {limit} s"}
+    except EOFError:
+        return fields or {"status": "failed: the process died"}
+    finally:
+        worker.kill()
+        worker.join()
+
+
+def _measurements(job, reference, tolerances, first_try):
+    """Ever better figures, so that a cell which is cut short keeps what it has."""
+
+    def call(place):
+        began = time.perf_counter()
+        values, errors = job(tolerances[place])
+        seconds = time.perf_counter() - began
+        compared = reference is not None and values is not None
+        return (
+            seconds,
+            float(distances(values, *reference).max()) if compared else 0.0,
+            (values, errors),
+        )
+
+    place = first_place = tolerances.index(first_try)
+    resident = _reset_peak()
+    first, distance, answer = call(place)
+    fields = {"first": first, "memory": _bytes("VmHWM") - resident}
+    if reference is None:
+        fields["answer"] = answer
+
+    repeats = []
+    while distance > AGREEMENT and place + 1 < len(tolerances):
+        place += 1
+        seconds, distance, _ = call(place)
+        repeats = [seconds]
+    while distance <= AGREEMENT and 0 < place <= first_place and min([first, *repeats]) < 3:
+        seconds, looser, _ = call(place - 1)
+        if looser > AGREEMENT:
+            break
+        place, distance, repeats = place - 1, looser, [seconds]
+    fields |= {"tolerance": tolerances[place], "distance": distance}
+    fields["status"] = "ok" if distance <= AGREEMENT else "disagrees"
+
+    def figures():
+        repeat = min(repeats or [first])
+        return fields | {"repeat": repeat, "first": max(fields["first"], repeat)}
+
+    yield figures()
+    while sum(repeats) < _PATIENCE and len(repeats) < _REPEATS:
+        repeats.append(call(place)[0])
+    yield figures()
+    # The first call had another tolerance. Where it is cheap to tell, allow for the difference.
+    if place != first_place and min(repeats) < 2 * _PATIENCE:
+        fields["first"] += min(repeats) - call(first_place)[0]
+        yield figures()
+
+
+def _reset_peak():
+    """Forget the process's peak memory, and give its present size."""
+    if (control := Path("/proc/self/clear_refs")).exists():
+        control.write_text("5")
+    return _bytes("VmRSS")
+
+
+def _bytes(name):
+    if not (status := Path("/proc/self/status")).exists():  # only Linux has it
+        return np.nan
+    return 1024 * int(re.search(rf"{name}:\s*(\d+)", status.read_text())[1])
