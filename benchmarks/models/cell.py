@@ -10,13 +10,12 @@ import numpy as np
 
 from benchmarks.contest import AGREEMENT, distances
 
-_PATIENCE = (
-    1.0  # seconds to spend on repeats, and the longest call that is made just to be thorough
-)
+_PATIENCE = 0.5  # seconds to spend on repeats
 _REPEATS = 20
+_CHEAP = 2.0  # seconds; a longer call is not made merely to refine a figure
 
 
-def measure(prepare, model, data, reference, tolerances, first_try, limit):
+def measure(prepare, tool, first_try, reference, limit):
     """The cell's fields, from a fork that is ended after ``limit`` seconds.
 
     A fork has the imports and the data without paying for them again. The caller must never have
@@ -26,7 +25,7 @@ def measure(prepare, model, data, reference, tolerances, first_try, limit):
     def work():
         warnings.simplefilter("ignore")
         try:
-            for fields in _measurements(prepare(model, data), reference, tolerances, first_try):
+            for fields in _measurements(prepare(), tool, first_try, reference):
                 sender.send(fields)
         except Exception as error:  # one tool's failure is a result, and the others go on
             sender.send({"status": f"failed: {type(error).__name__}: {error}".splitlines()[0]})
@@ -48,8 +47,9 @@ def measure(prepare, model, data, reference, tolerances, first_try, limit):
         worker.join()
 
 
-def _measurements(job, reference, tolerances, first_try):
+def _measurements(job, tool, first_try, reference):
     """Ever better figures, so that a cell which is cut short keeps what it has."""
+    tolerances = tool.tolerances
 
     def call(place):
         began = time.perf_counter()
@@ -74,7 +74,7 @@ def _measurements(job, reference, tolerances, first_try):
         place += 1
         seconds, distance, _ = call(place)
         repeats = [seconds]
-    while distance <= AGREEMENT and 0 < place <= first_place and min([first, *repeats]) < 3:
+    while distance <= AGREEMENT and 0 < place <= first_place and min([first, *repeats]) < _CHEAP:
         seconds, looser, _ = call(place - 1)
         if looser > AGREEMENT:
             break
@@ -84,14 +84,17 @@ def _measurements(job, reference, tolerances, first_try):
 
     def figures():
         repeat = min(repeats or [first])
-        return fields | {"repeat": repeat, "first": max(fields["first"], repeat)}
+        note = "" if repeats else "one call only"
+        return fields | {"repeat": repeat, "first": max(fields["first"], repeat), "note": note}
 
     yield figures()
+    if not tool.compiles and first > _CHEAP:  # a repeat would take just as long
+        return
     while sum(repeats) < _PATIENCE and len(repeats) < _REPEATS:
         repeats.append(call(place)[0])
     yield figures()
     # The first call had another tolerance. Where it is cheap to tell, allow for the difference.
-    if place != first_place and min(repeats) < 2 * _PATIENCE:
+    if place != first_place and min(repeats) < _CHEAP:
         fields["first"] += min(repeats) - call(first_place)[0]
         yield figures()
 

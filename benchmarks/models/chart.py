@@ -12,6 +12,7 @@ def draw(results, path):
     names = [name for name, model in MODELS.items() if model.independent_rows]
     targets = [target for target in TARGETS if target.n in (1_000_000, 10_000_000)]
     figure = Figure(figsize=(10, 7.5), layout="constrained")
+    figure.get_layout_engine().set(hspace=0.06, w_pad=0.1, h_pad=0.08)
     figure.suptitle("Times faster than the fastest peer, which is named", fontweight="bold")
     for target, axes in zip(targets, figure.subplots(2, 2, sharey=True).flat, strict=True):
         longest = target.ratio

@@ -33,10 +33,9 @@ class Results:
         cell = self.find(model, n, tool)
         return cell if cell and cell["status"] == "ok" else None
 
-    def fastest(self, model, n, call, counts):
-        """The valid cell with the quickest first or repeat call, among the tools that count."""
-        cells = [c for c in self.of(model, n) if counts(c["tool"]) and c["status"] == "ok"]
-        return min(cells, key=lambda cell: cell[call], default=None)
+    def agreeing(self, model, n, counts):
+        """The valid cells of the tools for which ``counts(tool)`` is true."""
+        return [c for c in self.of(model, n) if counts(c["tool"]) and c["status"] == "ok"]
 
     def sizes(self, model):
         return sorted({cell["n"] for cell in self.cells if cell["model"] == model} - {SCRIPT})

@@ -4,13 +4,15 @@ import gc
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from benchmarks.models import cell, scripts, tables
+from benchmarks.models.pruning import outrun
 from benchmarks.models.results import FULL_RUN, PARTIAL_RUN, Results
 from benchmarks.models.statements import MODELS
 from benchmarks.models.tools import REFERENCE, TOOLS, is_mlefit, is_peer
 
-_LIMIT, _LARGE_LIMIT = 30, 75  # seconds for a cell
+_LIMIT, _LARGE_LIMIT = 30, 100  # seconds for a cell
 
 
 def run(quick, only=None, sizes=None, tools=None, into=None):
@@ -34,7 +36,7 @@ def _run_cells(path, quick, names, sizes, wanted):
             if n <= model.sizes[-1]:
                 _run_size(results, name, n, loaded, wanted or [])
         if name in scripts.SCRIPTS and not sizes and "statsmodels" in loaded:
-            for outcome in scripts.measure(name, repeats=1 if quick else 3):
+            for outcome in scripts.measure(name, repeats=1 if quick else 2):
                 _record(results, outcome)
 
 
@@ -54,7 +56,8 @@ def _load(names, wanted):
 
 
 def _run_size(results, name, n, loaded, wanted):
-    data, reference = MODELS[name].data(n), None
+    model, reference = MODELS[name], None
+    data = model.data(n)
     data_bytes = sum(array.nbytes for array in data.values())
     large = n >= 10_000_000 or data_bytes > 3e8
     smaller = max((size for size in results.sizes(name) if size < n), default=None)
@@ -65,35 +68,17 @@ def _run_size(results, name, n, loaded, wanted):
         if large and is_mlefit(tool) and tool not in (REFERENCE, *wanted):
             continue
         before = results.find(name, smaller, tool)
-        if before and is_peer(tool) and tool not in wanted and (why := _outrun(results, before)):
+        if before and is_peer(tool) and tool not in wanted and (why := outrun(results, before, n)):
             fields = {"status": why}
         else:
             first_try = before["tolerance"] if results.valid(name, smaller, tool) else tolerances[0]
             limit = _LARGE_LIMIT if large else _LIMIT
-            fields = cell.measure(
-                prepare, MODELS[name], data, reference, tolerances, first_try, limit
-            )
+            prepared = partial(prepare, model, data)
+            fields = cell.measure(prepared, TOOLS[tool], first_try, reference, limit)
         reference = fields.pop("answer", reference)
         _record(results, {"model": name, "n": n, "tool": tool, "data": data_bytes, **fields})
         if reference is None:  # mlefit has failed, so there is nothing to agree with
             return
-
-
-def _outrun(results, before):
-    """Why a peer's result at the last size rules it out of the next, if it does."""
-    n, status = before["n"], before["status"]
-    if status.startswith("dropped"):
-        return status
-    if status.startswith("over") or (status != "ok" and n >= 100_000):
-        return f"dropped: {status} at n = {n:,}"
-    if status != "ok" or n < 10_000:
-        return None
-    # Fixed costs blur the order at small sizes, so it takes a wide gap to rule a peer out there.
-    times = before["repeat"] / results.fastest(before["model"], n, "repeat", is_peer)["repeat"]
-    quickest_start = results.fastest(before["model"], n, "first", is_peer) is before
-    if times > 2 if n >= 100_000 else times > 12 and not quickest_start:
-        return f"dropped: {times:.1f} times the fastest peer at n = {n:,}"
-    return None
 
 
 def _record(results, outcome):

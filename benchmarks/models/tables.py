@@ -1,6 +1,7 @@
 """Results as Markdown."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import NamedTuple
 
 from tabulate import tabulate
@@ -25,7 +26,8 @@ class Target(NamedTuple):
         """Each model's name, mlefit's time and the fastest peer's cell, which may be None."""
         for name in self.models:
             if ours := results.valid(name, self.n, REFERENCE):
-                yield name, ours[self.call], results.fastest(name, self.n, self.call, self.counts)
+                peers = results.agreeing(name, self.n, self.counts)
+                yield name, ours[self.call], min(peers, key=itemgetter(self.call), default=None)
 
 
 TARGETS = [
@@ -73,7 +75,7 @@ def _figures(cell):
         shown("memory", ",.0f", 2**20),
         shown("distance", ".0e"),
         shown("tolerance", ".0e"),
-        "" if cell["status"] == "ok" else cell["status"],
+        cell.get("note", "") if cell["status"] == "ok" else cell["status"],
     ]
 
 
@@ -87,6 +89,9 @@ def _target(results, target):
             rows.append([title, f"{ours:.3g}", peer["tool"], f"{theirs:.3g}", *outcome])
         elif any(target.counts(cell["tool"]) for cell in results.of(name, target.n)):
             rows.append([title, f"{ours:.3g}", "none finished and agreed", "", "", ""])
+    for name in target.models:
+        if (cell := results.find(name, target.n, REFERENCE)) and cell["status"] != "ok":
+            rows.append([MODELS[name].title, cell["status"], "", "", "", _verdict(False)])
     header = [
         "Model",
         "mlefit, s",

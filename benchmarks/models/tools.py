@@ -7,6 +7,7 @@ timed. It gives ``job(tolerance)``, which is timed, and which returns the estima
 
 import importlib
 from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
 from benchmarks.models.statements import MODELS
@@ -21,6 +22,7 @@ class Tool(NamedTuple):
     models: Collection[str] = tuple(MODELS)
     tolerances: tuple = (None,)  # from loose to tight
     sizes: range = range(10**12)
+    compiles: bool = True
 
     def load(self):
         module, function = self.source.split(":")
@@ -39,23 +41,25 @@ def is_peer(tool):
     return not is_mlefit(tool) and tool != PLAIN_PASS
 
 
+_prebuilt = partial(Tool, compiles=False)
 _GLMS = ("logit", "poisson", "wide")
-_NARROW = tuple(name for name in MODELS if name != "wide")  # few enough for numerical derivatives
+# 500 coefficients are too many for numerical derivatives, and for stacking a frame's columns.
+_NARROW = tuple(name for name in MODELS if name != "wide")
 TOOLS = {
     REFERENCE: Tool("routes:arrays"),
-    "mlefit-frame": Tool("routes:frame"),
+    "mlefit-frame": Tool("routes:frame", _NARROW),
     "mlefit-family": Tool("routes:family", ("student", "mixture", "mvnormal")),
     "mlefit-regress": Tool("routes:regress", (*_GLMS, "negbin", "probit", "weibull")),
     PLAIN_PASS: Tool("plain_pass:prepare", sizes=range(100_000, 10**12)),
     "optimistix": Tool("peers.optimistix:prepare", tolerances=powers_of_ten(-1, -9)),
     "scipy": Tool("peers.scipy:prepare", tolerances=powers_of_ten(-2, -9)),
     "iminuit": Tool("peers.iminuit:prepare", _NARROW, powers_of_ten(0, -4)),
-    "statsmodels": Tool(
+    "statsmodels": _prebuilt(
         "peers.statsmodels:special", (*_GLMS, "negbin", "probit"), powers_of_ten(-1, -8)
     ),
-    GENERIC: Tool("peers.statsmodels:generic", _NARROW, powers_of_ten(-2, -8), range(1_000)),
-    "scikit-learn": Tool("peers.sklearn:prepare", _GLMS, powers_of_ten(-2, -9)),
-    "glum": Tool("peers.glum:prepare", _GLMS, powers_of_ten(-2, -9)),
-    "lifelines": Tool("peers.lifelines:prepare", ("weibull",), powers_of_ten(-5, -14)),
-    "arch": Tool("peers.arch:prepare", ("garch",), powers_of_ten(-1, -10)),
+    GENERIC: _prebuilt("peers.statsmodels:generic", _NARROW, powers_of_ten(-2, -8), range(1_000)),
+    "scikit-learn": _prebuilt("peers.sklearn:prepare", _GLMS, powers_of_ten(-2, -9)),
+    "glum": _prebuilt("peers.glum:prepare", _GLMS, powers_of_ten(-2, -9)),
+    "lifelines": _prebuilt("peers.lifelines:prepare", ("weibull",), powers_of_ten(-5, -14)),
+    "arch": _prebuilt("peers.arch:prepare", ("garch",), powers_of_ten(-1, -10)),
 }

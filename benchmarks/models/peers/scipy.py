@@ -5,6 +5,7 @@ from functools import cache, partial
 import jax
 import numpy as np
 from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
 
 from benchmarks.derivatives import hessian
 
@@ -16,8 +17,11 @@ def prepare(model, data):
     )
     on_device = cache(lambda: jax.device_put(data))
 
+    pools = ThreadpoolController()
+
     def job(tolerance):
-        with jax.enable_x64(True):
+        # Idle BLAS threads spin between SciPy's small steps, and would take cores from JAX.
+        with jax.enable_x64(True), pools.limit(limits=1, user_api="blas"):
             z = minimize(
                 lambda z: jax.device_get(slope(z, on_device())),
                 model.free_start(),
