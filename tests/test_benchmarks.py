@@ -1,6 +1,5 @@
 """Keep the benchmarks running: tiny sizes, no peers, and nothing asserted about time."""
 
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pytest
 sys.path.insert(0, str(Path(__file__).parents[1]))  # the benchmarks are not installed
 
 from benchmarks.gpu import bandwidth, problems
-from benchmarks.models import pruning, tables
+from benchmarks.models import pruning, suite, tables
 from benchmarks.models.results import Results
 from benchmarks.models.statements import MODELS
 
@@ -30,13 +29,11 @@ def test_peers_get_the_same_start_and_function(model):
     assert jax.eval_shape(model.loglik, start, model.data(7)).shape == (7,)
 
 
-def test_the_routes_agree_from_the_command_line(tmp_path):
+def test_the_suite_runs_and_two_routes_agree(tmp_path, capsys):
     path = tmp_path / "results.json"
-    arguments = "models --only poisson --sizes 200 --tools mlefit-regress --into"
-    command = [sys.executable, "-m", "benchmarks", *arguments.split(), path]
-    printed = subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)
+    suite.run(quick=True, only=["poisson"], tools=["mlefit-regress"], into=path)
     assert [cell["status"] for cell in Results(path).cells] == ["ok", "ok"]
-    assert "| Poisson" in printed
+    assert "| Poisson" in capsys.readouterr().out
 
 
 def test_a_peer_that_disagrees_is_not_the_fastest(tmp_path):
