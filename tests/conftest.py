@@ -1,14 +1,18 @@
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 
+os.environ["MPLBACKEND"] = "agg"  # no test may open a window
+
 
 @pytest.fixture(autouse=True, scope="module")
 def compile_quickly(request):
     """Some folders compile many programs, and run each on a few rows."""
-    quickly = request.path.parent.name in ("api", "families", "inference", "models")
+    quickly = request.path.parent.name in ("api", "families", "inference", "models", "plots")
     jax.config.update("jax_disable_most_optimizations", quickly)
 
 

@@ -1,5 +1,6 @@
 """Maximum-likelihood estimation on JAX: a checked maximum, or an error that names the cause."""
 
+from mlefit import plot
 from mlefit._api.comparison import compare, lr_test, table
 from mlefit._api.fit import fit
 from mlefit._api.fits import Fits
@@ -88,6 +89,7 @@ __all__ = [
     "marginalize",
     "newey_west",
     "ordered",
+    "plot",
     "positive",
     "real",
     "regress",

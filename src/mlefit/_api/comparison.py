@@ -57,17 +57,17 @@ def table(fits: Mapping[str, Fit]) -> Table:
 
     Print the result, or call its ``text()``, ``html()``, ``markdown()`` or ``latex()``.
     """
-    _require_fits(fits)
+    require_fits(fits)
     return side_by_side({str(name): fit._record for name, fit in fits.items()})
 
 
-def _require_fits(fits: Mapping[str, Fit]) -> None:
+def require_fits(fits: Mapping[str, Fit]) -> None:
     if not (isinstance(fits, Mapping) and fits and all(isinstance(f, Fit) for f in fits.values())):
         raise InputError("Expected fits by name, such as {'normal': fit1, 'gamma': fit2}.")
 
 
 def _require_comparable(fits: Mapping[str, Fit], purpose: str) -> None:
-    _require_fits(fits)
+    require_fits(fits)
     for name, fit in fits.items():
         fit._record.require_maximum(f"{purpose} with {name}")
         if fit._record.has_prior:

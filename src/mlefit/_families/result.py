@@ -120,6 +120,13 @@ class FamilyFit(Fit):
             held = dataset.build([column.values for column in dataset.columns]).get("held", {})
             return self.distribution.at(held), *arguments(numbers(dataset))
 
+    def _row_weights(self) -> Floats | None:
+        """The weight of each of ``_rows``, also where the unit is a group."""
+        assert self._solution is not None
+        options = self._solution.objective.likelihood.selection.options
+        weights = [values for name, values in options.items() if name.endswith("weights")]
+        return np.prod(weights, axis=0) if weights else None
+
     def _exact_rows(self, purpose: str) -> tuple[Estimable, Floats, Any]:
         """Like ``_rows``, for what must draw data like them. Frequencies are written out."""
         distribution, x, conditions = self._rows(purpose)

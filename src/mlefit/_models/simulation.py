@@ -51,6 +51,8 @@ class Study(Displayed):
     coverage: dict[str, Any]
     coverage_se: dict[str, Any]
     _table: Table
+    _layout: Layout
+    _labels: list[str]
 
     def table(self) -> Table:
         return self._table
@@ -129,6 +131,8 @@ def simulate(
         unflatten(layout, true),
         **fields,
         _table=table,
+        _layout=layout,
+        _labels=labels,
     )
 
 

@@ -9,7 +9,7 @@ from textwrap import fill
 
 import numpy as np
 
-_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
+LATEX_ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
     "~": r"\textasciitilde{}",
@@ -80,7 +80,7 @@ class Table(Displayed):
 
     def latex(self) -> str:
         """A ``tabular`` that needs no package."""
-        safe = self._escaped(_LATEX)
+        safe = self._escaped(LATEX_ESCAPES)
         return _paragraphs(*safe.heading, safe._body("latex_raw"), *safe.notes)
 
     def _escaped(self, replacements: dict[str, str]) -> Table:

@@ -1,0 +1,1 @@
+"""Plots: one file for each, and those that they share."""
