@@ -17,6 +17,8 @@ from mlefit._families.tracing import as_floats, compiled, is_traced, numpy_for
 from mlefit._runtime import Array, Floats, float64
 from mlefit._special.tails import Tails, settle_tails
 
+_REDRAWS, _PADDED_UP_TO = 20, 2**16
+
 
 class Distribution(Declaration):
     """The methods that need all parameters, which broadcast against the argument.
@@ -71,10 +73,13 @@ class Distribution(Declaration):
             self.require_univariate("Censoring and truncation")
         return self._evaluate(_loglik, x, event, window)
 
-    def sample(self, size: int | tuple[int, ...] | None = None, seed: Any = None) -> Floats:
+    def sample(
+        self, size: int | tuple[int, ...] | None = None, seed: Any = None, *, truncated: Any = None
+    ) -> Floats:
         """Random values of shape ``size``, which is by default that of the parameters.
 
         A multivariate family adds a last axis. ``seed`` is a number or a NumPy generator.
+        ``truncated=(lower, upper)`` draws only values with ``lower <= X <= upper``.
         """
         self._require_all_given()
         if is_traced(self):
@@ -88,9 +93,16 @@ class Distribution(Declaration):
                 raise InputError(
                     f"size must be a shape that the parameters' {batch} broadcasts to, not {size}."
                 ) from None
+            if truncated is not None:
+                return self._sample_within(shape, rng, *as_rows(0.0, None, truncated)[2])
             if self.declares("draw"):
                 return np.asarray(self.draw(rng, shape, **self.held), np.float64)[()]
-            return np.asarray(self.quantile(rng.random(shape)))[()]
+            levels = rng.random(shape)
+            if batch or levels.size > _PADDED_UP_TO:
+                return np.asarray(self.quantile(levels))[()]
+            # Each shape is compiled for, and toy experiments differ in size.
+            padded = np.resize(levels, 2 ** (levels.size - 1).bit_length())
+            return np.asarray(self.quantile(padded)[: levels.size].reshape(shape))[()]
 
     # The hooks, extended to every point. These run in a trace.
 
@@ -118,6 +130,28 @@ class Distribution(Declaration):
         """Refuse a purpose that has no meaning for vectors."""
         if self.multivariate:
             raise InputError(f"{purpose} need a univariate family, which {self.name} is not.")
+
+    def _sample_within(self, shape: Any, rng: np.random.Generator, first: Any, last: Any) -> Floats:
+        """Draw again while that soon succeeds, as it compiles nothing. Invert the cdf otherwise."""
+        self.require_univariate("Censoring and truncation")
+        first, last = -np.inf if first is None else first, np.inf if last is None else last
+        try:
+            values = np.broadcast_to(np.nan + first + last, shape)
+        except ValueError:
+            raise InputError(f"The ends of truncated must broadcast to size, {shape}.") from None
+        for _ in range(_REDRAWS):
+            drawn = self.sample(shape, rng)
+            inside = (drawn >= first) & (drawn <= last)
+            values = np.where(inside, drawn, values)
+            if not np.isnan(values).any():
+                return values[()]
+            if inside.mean() < 0.5:
+                break
+        low, high = self.cdf(self.just_below(np.asarray(first))), self.cdf(last)
+        if not np.all(high - low > 1e-12 * high):
+            raise InputError("The truncation window has too little probability to sample from.")
+        inverted = np.clip(self.quantile(low + (high - low) * rng.random(shape)), first, last)
+        return np.where(np.isnan(values), inverted, values)[()]
 
     def _standing_in(self, unsafe: Array, x: Array) -> Array:
         """``x`` with a typical value where it is unsafe, so that no derivative there is NaN."""

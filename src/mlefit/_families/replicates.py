@@ -12,10 +12,8 @@ from mlefit._api.fits import Fits
 from mlefit._api.result import Fit
 from mlefit._data.collection import Collection
 from mlefit._errors import require_count
-from mlefit._families.distribution import Distribution
 from mlefit._inference.estimates import Estimates
 from mlefit._inference.many import Model, fit_all
-from mlefit._runtime import Floats
 
 _NUMBERS_AT_ONCE = 2**22
 
@@ -55,19 +53,3 @@ class Replicates:
     def _samples(self, first: int) -> Any:
         rng = np.random.default_rng([self.seed, self.size, first])
         return self.draw(min(self._at_once, self.count - first), rng)
-
-
-def draw(
-    distribution: Distribution, shape: tuple[int, int], truncated: Any, rng: np.random.Generator
-) -> Floats:
-    """A sample that lies within the truncation window, if there is one."""
-    if truncated is None:
-        return distribution.sample(shape, rng)
-    first, last = truncated
-    below = None if first is None else distribution.just_below(np.asarray(first, float))
-    low = 0.0 if below is None else distribution.cdf(below)
-    high = 1.0 if last is None else distribution.cdf(last)
-    sample: Floats = np.clip(
-        distribution.quantile(low + (high - low) * rng.random(shape)), first, last
-    )
-    return sample

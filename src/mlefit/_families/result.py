@@ -15,7 +15,7 @@ from mlefit._families import goodness
 from mlefit._families.censoring import Censored
 from mlefit._families.fitting import Fitter, numbers, prepare, prepare_many
 from mlefit._families.inputs import arguments, has_arrays
-from mlefit._families.replicates import Replicates, draw
+from mlefit._families.replicates import Replicates
 from mlefit._families.starts import Estimable
 from mlefit._inference.many import fit_all
 from mlefit._inference.solution import Solution
@@ -166,7 +166,7 @@ class FamilyFit(Fit):
             return fitter.model(collection), collection
 
         return Replicates(
-            lambda count, rng: draw(distribution, (count, len(x)), truncated, rng),
+            lambda count, rng: distribution.sample((count, len(x)), rng, truncated=truncated),
             model,
             replications,
             x.size,
