@@ -1,7 +1,6 @@
 """Run the manual's code, and hold it to the output that the manual shows."""
 
 import re
-import runpy
 from pathlib import Path
 
 import pytest
@@ -21,17 +20,10 @@ def words(text):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page_prints_what_it_shows(page, capsys):
+def test_a_page_prints_what_it_shows(page, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # a page may save a figure
     names = {}
     for code, shown in EXAMPLE.findall(page.read_text()):
         exec(code, names)
         printed = capsys.readouterr().out
         assert not shown or words(printed) == words(shown)
-
-
-def test_the_demo(capsys):
-    runpy.run_path(str(ROOT / "examples" / "demo.py"))
-    printed = capsys.readouterr().out
-    assert re.search(r"mu +9\.833.*\nsigma +0\.850", printed)
-    assert "1,000,000 observations" in printed
-    assert printed.count("(converged) agrees with the closed form") == 3

@@ -17,6 +17,8 @@ from mlefit._plots.canvas import GREY, axes, label_axes, legend, log_scale, plai
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MOST_TICKS = 8
+
 
 def bias(
     simulation: Study, of: str | Sequence[str] | None = None, *, ax: Axes | None = None
@@ -55,6 +57,9 @@ def bias(
         for entry, marker in zip(entries, cycle("os^Dv"))
     ]
     log_scale(ax, sizes.min(), sizes.max())
+    if len(sizes) <= _MOST_TICKS:
+        ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
+        ax.set_xticks([], minor=True)
     label_axes(ax, "sample size", "bias")
     legend(ax, series)
     return ax

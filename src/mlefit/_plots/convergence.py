@@ -54,14 +54,15 @@ def convergence(
             label=plain(name if fit.converged else f"{name} ({fit.status})"),
         )
     ax.set_yscale("log")
-    if max(map(len, errors)) > 50:
+    steps = max(map(len, errors))
+    if steps > 50:
         ax.set_xscale("symlog", linthresh=1, linscale=0.3)
         ax.xaxis.set_major_formatter("{x:,.0f}")
     else:
         ax.locator_params(axis="x", integer=True)
-    ax.set_xlim(left=0)
+    ax.set_xlim(0, steps * (1.3 if steps > 50 else 1.03))
     if scales:
         ax.axhline(TOLERANCE, color=GREY, linewidth=0.6, zorder=1)
     label_axes(ax, "step", "largest error" + ", in standard errors" * bool(scales))
-    legend(ax, lines, "lower left")
+    legend(ax, lines)
     return ax

@@ -56,7 +56,7 @@ def density(
         linewidth=0.5,
         label=plain(observed.label(*notes)),
     )
-    style: dict[str, Any] = {"marker": "o", "markersize": 3.5, "linewidth": 0.8}
+    style: dict[str, Any] = {"marker": "o", "markersize": 4, "linestyle": "none"}
     shown = [
         bars,
         *ax.plot(x, curve, label=plain(name), zorder=3, **style if family.discrete else {}),
@@ -67,7 +67,7 @@ def density(
         ax.locator_params(axis="x", integer=True)
     # A pole would flatten everything else. Above the rest, there is room for the legend.
     peak = min(np.nanmax(curve), 3 * heights.max() or np.inf)
-    ax.set_ylim(0, max(1.25 * peak, 1.25 * heights.max(), earlier_top))
+    ax.set_ylim(0, max(1.3 * max(peak, heights.max()), earlier_top))
     quantity = "probability" if family.discrete else "density"
     label_axes(ax, observed.name, observed.conditional(quantity))
     legend(ax, shown, "upper left" if heights.argmax() > 0.6 * len(heights) else "upper right")

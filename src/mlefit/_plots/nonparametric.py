@@ -131,12 +131,21 @@ def _product_limit(seen: Runs, windows: Runs, weights: Floats, cells: int) -> Fl
     return np.asarray(hazard * np.append(1.0, np.cumprod(1 - hazard[:-1])))
 
 
-def _merged(lower: Floats, upper: Floats, *runs: Runs) -> tuple[Floats, Floats, Runs, Runs]:
-    """Fewer and wider cells, so that the search costs the same for any number of rows."""
-    starts = thinned(len(lower), _MERGED_CELLS)
-    merged = np.searchsorted(starts, np.arange(len(lower)), "right") - 1
-    seen, windows = (Runs(merged[own.start], merged[own.stop - 1] + 1) for own in runs)
-    return lower[starts], upper[np.append(starts[1:] - 1, -1)], seen, windows
+def _merged(
+    lower: Floats, upper: Floats, seen: Runs, windows: Runs
+) -> tuple[Floats, Floats, Runs, Runs]:
+    """Fewer and wider cells, so that the search costs the same for any number of rows.
+
+    Ends move to the nearest border. Moving them outwards would favour the wider cells.
+    """
+    borders = np.append(thinned(len(lower), _MERGED_CELLS), len(lower))
+    position = np.interp(np.arange(len(lower) + 1), borders, np.arange(len(borders)))
+    nearest, holding = position.round().astype(np.intp), position.astype(np.intp)
+    start, stop = nearest[seen.start], nearest[seen.stop]
+    start = np.where(start < stop, start, holding[(seen.start + seen.stop - 1) // 2])
+    stop = np.maximum(stop, start + 1)
+    wide = Runs(np.minimum(nearest[windows.start], start), np.maximum(nearest[windows.stop], stop))
+    return lower[borders[:-1]], upper[borders[1:] - 1], Runs(start, stop), wide
 
 
 def _turnbull(seen: Runs, windows: Runs, weights: Floats, cells: int) -> Floats:
@@ -158,4 +167,4 @@ def _turnbull(seen: Runs, windows: Runs, weights: Floats, cells: int) -> Floats:
     start = np.full(cells, cells**-0.5)
     mass: Floats = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x ** 2
     mass[mass < _NEGLIGIBLE * mass.sum() * weights.min() / weights.sum()] = 0.0
-    return mass / mass.sum()
+    return np.asarray(mass / mass.sum())

@@ -24,7 +24,7 @@ _TICK_GAP = 0.07  # of the axis
 
 
 class Paper(NamedTuple):
-    """A scale for probabilities, by the ``heights`` of some log odds. It runs on straight beyond."""
+    """A scale for probabilities, by the ``heights`` of some log odds. It is straight beyond."""
 
     odds: Floats
     heights: Floats
@@ -95,10 +95,8 @@ def _positions(observed: Observed) -> tuple[Floats, Floats]:
     halfway = (lower == upper) & ~(observed.has_atom & (upper == 0))
     positions = np.cumsum(mass) - halfway * mass / 2
     count = len(mass) - (not halfway[-1])  # a probability of 1 is off any paper
-    if not count:
-        raise InputError(
-            "A probability plot needs rows that are known to differ, and these do not."
-        )
+    if count < 2:
+        raise InputError("These data give fewer than two points for a probability plot.")
     shown = thinned(count, _MOST_MARKERS)
     return upper[shown], positions[shown]
 
@@ -129,7 +127,7 @@ def _rule(ax: Axes, paper: Paper, positions: Floats) -> None:
     """Put the y axis on this paper, with as many round probabilities as have room."""
     ax.set_yscale("function", functions=(paper.height, paper.probability))
     low, high = paper.height(positions[[0, -1]])
-    span = high - low or 1.0
+    span = high - low
     ends = np.array([low - span / 20, high + span / 20])
     ticks: list[float] = []
     for tick in _TICKS:

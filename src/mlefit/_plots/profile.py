@@ -57,6 +57,8 @@ def profile(fit: Fit, of: str | Function, level: float = 0.95, *, ax: Axes | Non
     (top,) = ax.plot(estimate, 0, "o", color=colour, markersize=5, label=f"estimate: {best}")
     if np.isinf(ends[1]) and 0 < 20 * values[0] < values[-1]:
         log_scale(ax, values[0], values[-1])
+    else:
+        ax.locator_params(axis="x", nbins=5)
     ax.set_ylim(floor, -0.3 * floor)
     label_axes(ax, name_of(of), f"relative profile {height_name(fit)}")
     legend(ax, [top, band], "upper right")

@@ -47,7 +47,7 @@ def surface(
     with fit._working("A surface") as solution:
         paths = [_path(solution, quantity) for quantity in (x, y)]
     across, up = (
-        _grid(fit, quantity, path, values, 7 if costly else 23)
+        _grid(fit, quantity, path, values, 5 if costly else 23)
         for quantity, path, values in zip((x, y), paths, (xs, ys), strict=True)
     )
     if fit.converged:
@@ -70,15 +70,16 @@ def surface(
         _draw_relief(ax, across, up, heights)
         ax.set_title(plain(f"{fit.status}: {height_name(fit)} below the highest"), size="medium")
     _draw_path(ax, fit, *paths)
+    ax.locator_params(nbins=6)
     label_axes(ax, name_of(x), name_of(y))
     return ax
 
 
 def _path(solution: Solution, quantity: str | Function) -> Floats:
-    """The quantity at each step, and then at the estimate, which may be on a bound beyond them."""
+    """The quantity at each step, and then on the bound if the estimate is on one."""
     record = solution.record
     entries = record.path_values
-    if record.converged and not np.array_equal(entries[-1], record.values):
+    if record.converged and record.on_bound.any():
         entries = np.vstack([entries, record.values])
     if callable(quantity) and record.converged:
         return evaluate(quantity, record.layout, entries).ravel()
@@ -129,10 +130,11 @@ def _slice(solution: Solution, x: Any, y: Any, across: Floats, up: Floats) -> Fl
     everything = np.ones(space.size, bool)
     for i, j in np.ndindex(heights.shape):
         with suppress(InputError):  # no valid parameters have this pair of values
-            values = {first: across[j], second: up[i]}
+            values = {first: across.item(j), second: up.item(i)}
             u, _ = hold(space, solution.estimate.inside, everything, values, alone=False)
             heights[i, j] = solution.objective.value(just_inside(space, u))
-    return heights - heights.max(where=np.isfinite(heights), initial=-np.finfo(float).max)
+    highest = heights.max(where=np.isfinite(heights), initial=-np.finfo(float).max)
+    return np.asarray(heights - highest)
 
 
 def _draw_regions(ax: Axes, across: Floats, up: Floats, heights: Floats) -> None:
