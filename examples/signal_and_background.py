@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from jax.scipy.stats import norm
 
 import mlefit as ml
 
@@ -20,13 +21,13 @@ WINDOW, PEAK, WIDTH_ERROR = (0.0, 60.0), 25.0, 0.2  # in GeV above the threshold
 
 def intensity(p, mass):
     """Expected events for each GeV. The peak's tails outside the window are negligible."""
-    falling = ml.Exponential(p["slope"]).loglik(mass, truncated=WINDOW)
-    return p["signal"] * ml.Normal(PEAK, p["width"]).pdf(mass) + p["background"] * jnp.exp(falling)
+    falling = p["slope"] * jnp.exp(-p["slope"] * mass) / -jnp.expm1(-p["slope"] * WINDOW[1])
+    return p["signal"] * norm.pdf(mass, PEAK, p["width"]) + p["background"] * falling
 
 
 def loglik(p, d):
     """The events, their expected number, and a calibration that measured the peak's width."""
-    calibration = ml.Normal(p["width"], WIDTH_ERROR).logpdf(d["measured_width"])
+    calibration = norm.logpdf(d["measured_width"], p["width"], WIDTH_ERROR)
     return jnp.log(intensity(p, d["mass"])), -p["signal"] - p["background"], calibration
 
 

@@ -28,8 +28,8 @@ def lifetimes():
 
 @pytest.fixture(scope="module")
 def counts():
-    k = np.random.default_rng(0).poisson(2.5, 300)
-    return ml.Poisson().fit(k[k > 0], truncated=(1, np.inf)), k[k > 0]
+    k = np.random.default_rng(0).geometric(0.4, 300)
+    return ml.Geometric().fit(k[k > 1], truncated=(2, np.inf)), k[k > 1]
 
 
 def test_a_plain_histogram_and_density(normal, sample, ax):
@@ -76,9 +76,10 @@ def test_censored_points_are_halfway_up_the_jumps_on_weibull_paper(lifetimes, ax
 
 
 def test_binned_data_keeps_its_bins(sample, ax):
-    fit = ml.Normal().fit(ml.censored(np.floor(sample), np.floor(sample) + 1))
+    sample = 2 * abs(sample)
+    fit = ml.Exponential().fit(ml.censored(np.floor(sample), np.floor(sample) + 1))
     edges, heights = bars(ml.plot.density(fit, ax=ax))
-    assert_allclose(edges, np.arange(-3, 3))
+    assert_allclose(edges, np.arange(6))
     assert_allclose(heights, np.histogram(sample, edges)[0] / 50)
     points = ml.plot.probability(fit, ax=Figure().subplots()).lines[0]
     assert_allclose(points.get_data(), [edges[1:-1], heights.cumsum()[:-1]])
@@ -87,27 +88,27 @@ def test_binned_data_keeps_its_bins(sample, ax):
 def test_truncated_counts_have_a_bar_each_and_renormalised_probabilities(counts, ax):
     fit, k = counts
     edges, heights = bars(ml.plot.density(fit, ax=ax))
-    assert_allclose(edges, np.arange(k.max() + 1) + 0.5)
-    assert_allclose(heights, np.bincount(k)[1:] / len(k))
-    law, (x, y) = stats.poisson(fit.params["rate"]), ax.lines[0].get_data()
-    assert_allclose(y, law.pmf(x) / law.sf(0))
-    assert "from 1" in ax.get_ylabel()
+    assert_allclose(edges, np.arange(1, k.max() + 1) + 0.5)
+    assert_allclose(heights, np.bincount(k)[2:] / len(k))
+    law, (x, y) = stats.geom(fit.params["p"]), ax.lines[0].get_data()
+    assert_allclose(y, law.pmf(x) / law.sf(1))
+    assert "from 2" in ax.get_ylabel()
 
 
 def test_wide_bars_of_counts_show_the_mean_probability(counts, ax):
     fit, k = counts
-    _, heights = bars(ml.plot.density(fit, bins=[0, 2, 6], ax=ax))
-    law = stats.poisson(fit.params["rate"])
-    assert_allclose(heights, [np.mean(k <= 2) / 2, np.mean((k > 2) & (k <= 6)) / 4])
-    assert_allclose(ax.lines[0].get_ydata(), np.diff(law.cdf([0, 2, 6])) / [2, 4] / law.sf(0))
+    _, heights = bars(ml.plot.density(fit, bins=[1, 3, 7], ax=ax))
+    law = stats.geom(fit.params["p"])
+    assert_allclose(heights, [np.mean(k <= 3) / 2, np.mean((k > 3) & (k <= 7)) / 4])
+    assert_allclose(ax.lines[0].get_ydata(), np.diff(law.cdf([1, 3, 7])) / [2, 4] / law.sf(1))
 
 
 def test_counts_are_compared_at_the_top_of_each_step(counts, ax):
     fit, k = counts
     points, line = ml.plot.probability(fit, ax=ax).lines
     assert_allclose(points.get_ydata(), [np.mean(k <= x) for x in points.get_xdata()])
-    law = stats.poisson(fit.params["rate"])
-    assert_allclose(line.get_ydata(), 1 - law.sf(line.get_xdata()) / law.sf(0))
+    law = stats.geom(fit.params["p"])
+    assert_allclose(line.get_ydata(), 1 - law.sf(line.get_xdata()) / law.sf(1))
 
 
 def test_a_mixture_shows_its_components(sample, ax):
