@@ -12,7 +12,7 @@ import numpy as np
 
 from mlefit._runtime import Floats, Indices, Mask
 
-_MANY_ROWS, _MERGED_CELLS = 20_000, 200
+_MANY_ROWS, _MERGED_CELLS = 5000, 200
 _NEGLIGIBLE = 1e-4  # of one row's share: what the search leaves in a cell whose mass is 0
 
 
@@ -163,8 +163,9 @@ def _turnbull(seen: Runs, windows: Runs, weights: Floats, cells: int) -> Floats:
         inside = np.maximum(below[runs.stop] - below[runs.start], 1e-16 * below[-1])
         return -np.sum(signed * np.log(inside)), -2 * roots * runs.cover(signed / inside, cells)
 
-    options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 5000}
+    # L-BFGS-B reaches the same point, but its threaded BLAS calls crawl on a busy machine.
+    options = {"gtol": 1e-8, "maxiter": 5000}
     start = np.full(cells, cells**-0.5)
-    mass: Floats = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x ** 2
+    mass: Floats = minimize(loss, start, jac=True, method="CG", options=options).x ** 2
     mass[mass < _NEGLIGIBLE * mass.sum() * weights.min() / weights.sum()] = 0.0
     return np.asarray(mass / mass.sum())
