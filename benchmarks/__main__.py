@@ -12,7 +12,16 @@ from benchmarks.models import suite as models
 from benchmarks.models.statements import MODELS
 from benchmarks.models.tools import TOOLS
 
-SUITES = ["models", "closed_forms", "families", "inference", "many_fits", "structured", "gpu"]
+SUITES = [
+    "models",
+    "closed_forms",
+    "families",
+    "inference",
+    "many_fits",
+    "structured",
+    "streams",
+    "gpu",
+]
 
 
 def listed(choices):

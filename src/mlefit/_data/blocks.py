@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlefit._data import devices
+from mlefit._data.buffers import Window, buffers, window
 from mlefit._data.columns import Column
 from mlefit._data.threads import cores
 from mlefit._runtime import Array, Floats, Indices
@@ -21,9 +23,8 @@ Kernel: TypeAlias = Callable[[Sequence[Array], int], Array]
 """Takes the columns of one block and the number of real rows in it."""
 Block: TypeAlias = tuple[list[Array], int]
 
-_ALIGNMENT = 64  # bytes; JAX copies any host buffer that is not aligned so
 _WORTH_A_THREAD = 4096  # rows
-_SHORTEST = 2**14  # rows in an accelerator's block; fewer are no quicker
+_SHORT = 2**14  # rows; a block with fewer is no quicker
 
 
 class Blocking(NamedTuple):
@@ -34,15 +35,13 @@ class Blocking(NamedTuple):
 
     def rows(self, length: int) -> int:
         """The rows of one launch. An accelerator computes them all, so few rows get fewer."""
-        needed = max(1 << (length // devices.count()).bit_length(), _SHORTEST)
+        needed = max(1 << (length // devices.count()).bit_length(), _SHORT)
         return devices.count() * (self.block if devices.on_cpu() else min(self.block, needed))
 
-    def padded(self, block: Block) -> Block:
+    def pad(self, buffer: NDArray[Any], count: int) -> NDArray[Any]:
         """A weight of zero does not cancel NaN, so the last tile is filled with a real row."""
-        buffers, count = block
-        for buffer in buffers:
-            buffer[count : round_up(count, self.tile)] = buffer[0]
-        return block
+        buffer[count : round_up(count, self.tile)] = buffer[0]
+        return buffer
 
 
 class Blocks:
@@ -50,10 +49,8 @@ class Blocks:
 
     def __init__(self, columns: Sequence[Column], length: int, blocking: Blocking) -> None:
         self.columns, self.length, self.blocking = columns, length, blocking
-        self._rows = step = blocking.rows(length)
-        if devices.uses_threads():
-            step = min(step, round_up(max(-(-length // cores()), _WORTH_A_THREAD), blocking.tile))
-        self._spans = [range(length)[start : start + step] for start in range(0, length, step)]
+        self._rows = blocking.rows(length)
+        self._spans = [range(*ends) for ends in pairwise(self._edges())]
         self._scratch = threading.local()
 
     def take(self, rows: Indices) -> Blocks:
@@ -61,31 +58,50 @@ class Blocks:
 
     def sum(self, kernel: Kernel) -> Floats:
         if not self.length:  # a process may have no rows, and still needs zeros of the right shape
-            return np.zeros(kernel(buffers(self.columns, self._rows), 0).shape)
+            return np.zeros(kernel(_placed(buffers(self.columns, self._rows)), 0).shape)
         return _add(self._results(kernel))
 
     def each(self, kernel: Kernel) -> Iterator[Floats]:
         """The results of a kernel that gives one line a row, without those of the padding."""
-        for span, result in zip(self._spans, self._results(kernel), strict=True):
+        source, tile = self, self.blocking.tile
+        if devices.uses_threads():  # its result is as long as a block, however few rows are in it
+            short = Blocking(tile, min(self.blocking.block, max(_SHORT, tile)))
+            source = Blocks(self.columns, self.length, short)
+        for span, result in zip(source._spans, source._results(kernel), strict=True):
             yield result[: len(span)]
 
     def whole(self) -> list[Array]:
         """All rows as one block, for a function that must be traced in one piece."""
         rows = buffers(self.columns, round_up(self.length, self.blocking.tile))
-        return list(jax.device_put(self._fill(rows, range(self.length))[0]))
+        everything = range(self.length)
+        return [
+            jax.device_put(self._fill(*pair, everything))
+            for pair in zip(rows, self.columns, strict=True)
+        ]
+
+    def _edges(self) -> list[int]:
+        """Threads get even shares. Windows need slack, and cannot reach an array's two ends."""
+        (tile, block), length = self.blocking, self.length
+        if not devices.uses_threads() or block < 4 * tile:
+            return [*range(0, length, self._rows), length]
+        ends = [tile, (length // tile - 1) * tile] if length > 2 * block else [0, length]
+        rounds = -(-(ends[1] - ends[0]) // (cores() * (block - tile)))
+        step = max(-(-(ends[1] - ends[0]) // max(cores() * rounds, 1)), _WORTH_A_THREAD)
+        return sorted({0, *range(*ends, min(round_up(step, tile), block - tile)), ends[1], length})
 
     def _results(self, kernel: Kernel) -> Iterator[Floats]:
         resident = self._resident
 
         def launch(index: int) -> Array:
-            return kernel(*(resident[index] if index < len(resident) else self._load(index)))
+            span = self._spans[index]
+            return kernel(resident[index] if index < len(resident) else self._load(span), len(span))
 
         if len(self._spans) == 1:
             return iter([np.asarray(launch(0))])
         return devices.run_all(launch, range(len(self._spans)))
 
     @cached_property
-    def _resident(self) -> list[Block]:
+    def _resident(self) -> list[list[Array]]:
         """The blocks that are copied only once: a few on a CPU, and else as many as fit."""
         if devices.on_cpu():
             most = cores() * (len(self._spans) <= cores())
@@ -94,27 +110,29 @@ class Blocks:
             most = devices.room() // max(row * self._rows, 1)
         return [self._stage(span) for span in self._spans[:most]]
 
-    def _load(self, index: int) -> Block:
+    def _load(self, span: range) -> list[Array]:
         if not devices.uses_threads():
-            return self._stage(self._spans[index])
+            return self._stage(span)
         if not hasattr(self._scratch, "buffers"):
             self._scratch.buffers = buffers(self.columns, self._rows)
-        return self._fill(self._scratch.buffers, self._spans[index])
+        needed = round_up(len(span), self.blocking.tile)
+        return [
+            window(column, span.start, needed, self._rows)
+            or _placed([self._fill(buffer, column, span)])[0]
+            for buffer, column in zip(self._scratch.buffers, self.columns, strict=True)
+        ]
 
-    def _stage(self, span: range) -> Block:
+    def _stage(self, span: range) -> list[Array]:
         def cut(column: Column) -> Array:
             if column.on_device is not None:
                 return _cut(column.on_device, span.start, self._rows, column.dtype)
-            (buffer,) = buffers([column], self._rows)
-            buffer[: len(span)] = column.values[span.start : span.stop]
-            return self.blocking.padded(([buffer], len(span)))[0][0]
+            return self._fill(buffers([column], self._rows)[0], column, span)
 
-        return devices.place(list(map(cut, self.columns))), len(span)
+        return _placed(list(map(cut, self.columns)))
 
-    def _fill(self, empty: list[NDArray[Any]], span: range) -> Block:
-        for buffer, column in zip(empty, self.columns, strict=True):
-            buffer[: len(span)] = column.values[span.start : span.stop]
-        return self.blocking.padded((empty, len(span)))
+    def _fill(self, buffer: NDArray[Any], column: Column, span: range) -> NDArray[Any]:
+        buffer[: len(span)] = column.values[span.start : span.stop]
+        return self.blocking.pad(buffer, len(span))
 
 
 class Streamed:
@@ -127,7 +145,8 @@ class Streamed:
 
     def sum(self, kernel: Kernel) -> Floats:
         def launch(block: Block) -> Array:
-            return kernel(devices.place(self._blocking.padded(block)[0]), block[1])
+            arrays, count = block
+            return kernel(_placed([self._blocking.pad(array, count) for array in arrays]), count)
 
         return _add(devices.run_all(launch, self._read(self._blocking.rows(self.length))))
 
@@ -148,20 +167,15 @@ class Whole:
         return self._arrays
 
 
-def buffers(columns: Iterable[Column], rows: int) -> list[NDArray[Any]]:
-    """Empty arrays for so many rows of each column, which JAX takes without a copy."""
-
-    def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-        size = prod(shape) * dtype.itemsize
-        raw = np.empty(size + _ALIGNMENT, np.uint8)
-        skip = -raw.ctypes.data % _ALIGNMENT
-        return raw[skip : skip + size].view(dtype).reshape(shape)
-
-    return [aligned((rows, *column.shape[1:]), column.dtype) for column in columns]
-
-
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
+
+
+def _placed(arrays: list[Array]) -> list[Array]:
+    """Whole buffers in the form that kernels take."""
+    if devices.uses_threads():
+        return [Window(array.reshape(-1), 0) for array in arrays]
+    return devices.place(arrays)
 
 
 def _add(results: Iterator[Floats]) -> Floats:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import repeat
 from typing import Any
 
@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlefit._data import devices
+from mlefit._data.threads import cores, in_parallel
 from mlefit._errors import InputError, name_rows
 from mlefit._runtime import Mask
 
@@ -61,8 +62,12 @@ class Column:
         if self.on_device is not None and not jax.numpy.isnan(self.on_device).any():
             return None
         values = self.values
+        if values.dtype.kind != "f" or not values.size:
+            return None
         # The minimum finds NaN without an array of flags as large as the data.
-        if values.dtype.kind != "f" or not values.size or not np.isnan(values.min()):
+        parts = np.array_split(values, cores()) if values.size > 16 * _SMALL else []
+        least = list(in_parallel(partial(np.min, initial=0), parts)) or values.min()
+        if not np.isnan(least).any():
             return None
         return np.asarray(np.isnan(values))
 
@@ -70,7 +75,8 @@ class Column:
         shape = (*rows.shape, *self.shape[1:])
 
         def read() -> NDArray[Any]:
-            return np.asarray((self.values if self.on_device is None else self.on_device)[rows])
+            source = self.values if self.on_device is None else self.on_device
+            return np.asarray(source[rows])
 
         return Column(self.name, shape, self.dtype, read)
 

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mlefit._data.threads import in_parallel
@@ -58,7 +59,7 @@ def room() -> int:
 def run_all(launch: Callable[[Item], Any], items: Iterable[Item]) -> Iterator[Any]:
     """The results in order, in NumPy. The next items are made while the last are computed."""
     if uses_threads():
-        yield from in_parallel(lambda item: jax.device_get(launch(item)), items)
+        yield from in_parallel(lambda item: np.asarray(launch(item)), items)
         return
     pending: deque[Any] = deque()
     for item in items:

@@ -26,6 +26,11 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
         yield pending.popleft().result()
 
 
+def in_background(work: Callable[[], object]) -> None:
+    """For work that only saves time later, so that neither its result nor its failure matters."""
+    _pool().submit(float64()(work))
+
+
 @cache
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -28,7 +28,6 @@ _ROWS_PER_SAMPLED = 128
 _STEPS = 200
 _PASSES = 4
 _GRADIENT_PASSES = 12
-_WORTH_A_KERNEL = 2**18  # rows; with fewer, gradient passes would save too little to compile
 _NEAR = 0.1  # standard errors; a Hessian taken there is corrected to about six digits
 _TRUSTED_MISS = 0.1
 
@@ -40,7 +39,10 @@ def subsample(objective: Objective, seed: int) -> Objective | None:
     if likelihood.in_memory and (likelihood.rows or 0) < 3 * size:
         return None
     size = max(size, (likelihood.rows or 0) // _ROWS_PER_SAMPLED)
-    return Objective(likelihood.sample(size, np.random.default_rng(seed)), objective.method)
+    sample = likelihood.sample(size, np.random.default_rng(seed))
+    if _uses_gradients(objective):
+        sample.prepare_gradient()
+    return Objective(sample, objective.method)
 
 
 def head_start(
@@ -145,11 +147,14 @@ def _finish(
     return point
 
 
+def _uses_gradients(objective: Objective) -> bool:
+    return objective.likelihood.in_memory and objective.method is Method.AUTODIFF
+
+
 def _approach(objective: Objective, sample: Objective, top: Point) -> _Approach | None:
     """Get near the maximum by gradient passes, as long as each brings it much nearer."""
     likelihood, approach, before = objective.likelihood, None, np.inf
-    cheap = likelihood.in_memory and objective.method is Method.AUTODIFF
-    for _ in range(_GRADIENT_PASSES * (cheap and (likelihood.rows or 0) >= _WORTH_A_KERNEL)):
+    for _ in range(_GRADIENT_PASSES * _uses_gradients(objective)):
         plain = approach.plain if approach else top
         exact = plain._replace(gradient=likelihood.gradient(plain.u)[top.free])
         peak = as_peak(exact)

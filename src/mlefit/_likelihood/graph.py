@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -18,6 +19,7 @@ Values: TypeAlias = dict[int, Array]
 
 _CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "remat2": "jaxpr", "checkpoint": "jaxpr"}
 _BETALN = jax.jit(betaln)
+_JAX_FOLDER = jax.__path__[0] + os.sep
 _JAXPRS = (core.Jaxpr, core.ClosedJaxpr)
 _SIMPLE_NUMBERS = {0.0, 0.5, 1.0, 2.0, np.inf}
 
@@ -36,6 +38,13 @@ class Node(NamedTuple):
     @property
     def name(self) -> str:
         return str(self.primitive.name)
+
+    @property
+    def rule(self) -> str:
+        """The name of its custom derivative rule, if JAX itself has written one."""
+        rule = self.params.get("jvp_jaxpr_fun")
+        name, _, place = rule.debug_info.func_src_info.partition(" at ") if rule else ("", "", "")
+        return name if place.startswith(_JAX_FOLDER) else ""
 
     def bind(self, *args: Array, **changed: Any) -> Sequence[Array]:
         params = self.primitive.get_bind_params(self.params | changed)
@@ -159,7 +168,11 @@ def _called(eqn: Any) -> Any:
     """The body of a call. On jax 0.12, that of ``betaln`` takes seconds to compile."""
     body = eqn.params[_CALLS[eqn.primitive.name]]
     source = _open(body).debug_info.func_src_info
-    if eqn.params.get("name") == "_betaln" and "jax" in source and body.out_avals[0].dtype == float:
+    if (
+        eqn.params.get("name") == "_betaln"
+        and _JAX_FOLDER in source
+        and body.out_avals[0].dtype == float
+    ):
         return _BETALN.trace(*(jax.ShapeDtypeStruct(x.shape, float) for x in body.in_avals)).jaxpr
     return body
 

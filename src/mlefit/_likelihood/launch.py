@@ -5,13 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
+from weakref import WeakSet
 
 import jax
 import jax.numpy as jnp
 
 from mlefit._data import devices
+from mlefit._data.threads import in_background
+from mlefit._likelihood.kernels import derivatives
 from mlefit._likelihood.program import Constants, Program
 from mlefit._runtime import Array
+
+_PREPARED: WeakSet[Callable[..., Array]] = WeakSet()
+
+
+def short_sums() -> dict[str, str]:
+    """Options for a program whose sums are all short. XLA's tree of partial sums only slows those."""
+    return {"xla_disable_hlo_passes": "tree_reduction_rewriter"} if devices.on_cpu() else {}
 
 
 @lru_cache(maxsize=128)
@@ -20,8 +30,10 @@ def compiled(
 ) -> Callable[..., Array]:
     """``kernel(u, constants, columns, count)``, which gives a sum or else one line ``per_row``."""
     bound = partial(kernel, program, *options)
-    if program.n is None or devices.count() == 1:
+    if program.n is None:
         return jax.jit(bound)
+    if devices.count() == 1:
+        return jax.jit(bound, compiler_options=short_sums() if kernel is derivatives else None)
 
     def on_one_device(
         u: Any, constants: Constants, columns: Sequence[Array], count: Array
@@ -34,3 +46,10 @@ def compiled(
     split, shared = devices.SPLIT, devices.SHARED
     inputs = shared, shared, split, shared
     return jax.jit(devices.spread(on_one_device, inputs, split if per_row else shared))
+
+
+def ahead(function: Callable[..., Array], first_call: Callable[[], Any]) -> None:
+    """Make a function's first call in the background, so that it is compiled when it is needed."""
+    if function not in _PREPARED:
+        _PREPARED.add(function)
+        in_background(first_call)

@@ -109,6 +109,10 @@ class Likelihood:
         hessian = flat[1 + size :].reshape((size * (order == 2),) * 2)
         return float(flat[0]), flat[1 : 1 + size], (hessian + hessian.T) / 2
 
+    def prepare_gradient(self) -> None:
+        """Compile that kernel on another thread, while this one compiles the Hessian's."""
+        self.terms[0].prepare(gradient, self.space.start)
+
     def gradient(self, u: Floats) -> Floats:
         first, *others = (term.sum(gradient, u) for term in self.all_terms)
         return sum(others, first)

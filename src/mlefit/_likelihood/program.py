@@ -13,11 +13,12 @@ import numpy as np
 
 from mlefit._data import devices
 from mlefit._data.blocks import Blocking
+from mlefit._data.buffers import Window
 from mlefit._likelihood.fingerprint import fingerprint, numbering
 from mlefit._likelihood.graph import Apply, Node, Values
 from mlefit._likelihood.guards import Guarded
 from mlefit._likelihood.rows import row_axis, touches_rows
-from mlefit._likelihood.shortcuts import Shortcuts
+from mlefit._likelihood.shortcuts import with_shortcuts
 from mlefit._likelihood.tiles import Tile, weigh
 from mlefit._likelihood.tracing import Trace
 from mlefit._runtime import Array
@@ -27,8 +28,8 @@ Sums = TypeVar("Sums")
 _TILE_ROWS = 512
 _TILE_NUMBERS = 2**17  # in the largest array of a tile, so that it stays in a core's cache
 _BLOCK_ROWS = 2**17
-_BLOCK_NUMBERS = 2**19
-_BLOCK_WORK = 2**20  # so that Ctrl-C never waits long for a block
+_BLOCK_NUMBERS = 2**22
+_BLOCK_WORK = 2**22  # so that Ctrl-C never waits long for a block
 _ACCELERATOR_NUMBERS = 2**26  # in one array: enough to hide the cost of a launch
 
 
@@ -93,6 +94,10 @@ class Program:
     def pack(self, given: Values) -> Constants:
         scalars = np.array([given[value] for value in self.scalars], np.float64)
         packed = Constants(np.float64(self.n or 1), scalars, [given[v] for v in self.arrays])
+        if devices.on_cpu() and all(
+            np.size(array) <= _TILE_NUMBERS // 64 for array in packed.arrays
+        ):
+            return jax.tree.map(np.array, packed)  # a call takes these quicker than device_put does
         constants: Constants = jax.device_put(packed)
         return constants
 
@@ -140,6 +145,8 @@ class Program:
         return self._fold_tiles(write, empty, n, columns, count)
 
     def block_rows(self, columns: Sequence[Array]) -> int:
+        if columns and isinstance(columns[0], Window):
+            return len(columns[0].flat) // max(prod(self._row_shapes[0]), 1)
         return len(columns[0]) if columns else self.blocking.block
 
     def _fold_tiles(
@@ -163,9 +170,15 @@ class Program:
 
     def _tile(self, index: Array, n: Array, columns: Sequence[Array], count: Array) -> Rows:
         size = min(self.blocking.tile, self.block_rows(columns))
-        first, parts = index * size, list(columns)
-        if size < self.block_rows(columns):
-            parts = [jax.lax.dynamic_slice_in_dim(column, first, size) for column in columns]
+        first = index * size
+
+        def cut(column: Array, shape: tuple[int, ...]) -> Array:
+            if isinstance(column, Window):
+                start, length = column.skip + first * prod(shape), size * prod(shape)
+                return _slice(column.flat, start, length).reshape(size, *shape)
+            return column if len(column) == size else _slice(column, first, size)
+
+        parts = list(map(cut, columns, self._row_shapes))
         weights = jnp.where(first + jnp.arange(size) < count, 1.0, 0.0)
         if self.weighted:
             weights *= parts.pop()
@@ -181,10 +194,10 @@ class Program:
         A sum over rows becomes n times the tile's mean, and `total` takes the tile's share of the
         result. As the result is affine in such sums, the tiles add up to it exactly.
         """
-        apply: Apply = Node.bind
+        apply: Apply = Node.bind if guarded else with_shortcuts
         if rows is not None and self.n is not None:
-            apply = Tile(self.graph, self.n, len(rows.weights), rows.weights / rows.share)
-        return Guarded(self.graph, self.varying, apply) if guarded else Shortcuts(apply)
+            apply = Tile(self.graph, self.n, len(rows.weights), rows.weights / rows.share, apply)
+        return Guarded(self.graph, self.varying, apply) if guarded else apply
 
     def total(self, values: Values, rows: Rows) -> Array:
         """The tile's part of the log-likelihood."""
@@ -196,6 +209,12 @@ class Program:
             return weigh(values[output], rows.weights, axis).sum()
 
         return sum(map(part, self.graph.outputs))
+
+    @cached_property
+    def _row_shapes(self) -> list[tuple[int, ...]]:
+        """The shape of one row of each column, and then of the weights."""
+        shapes = map(self.graph.shape, self.columns)
+        return [*(tuple(length for length in shape if length != self.n) for shape in shapes), ()]
 
     @cached_property
     def varying(self) -> set[int]:
@@ -277,6 +296,10 @@ class Program:
             if is_design and is_shared and len(contracted[0]) == 1 and not batch[0]:
                 return Predictor(node, design, coefficients, contracted[1 - side][0])
         return None
+
+
+def _slice(array: Array, start: Array, length: int) -> Array:
+    return jax.lax.dynamic_slice_in_dim(array, start, length, allow_negative_indices=False)
 
 
 def _power_of_two(at_most: int) -> int:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mlefit._data.blocks import Block, buffers
+from mlefit._data.blocks import Block
+from mlefit._data.buffers import buffers
 from mlefit._data.columns import Column, from_labels
 from mlefit._data.dataset import Dataset
 from mlefit._data.streams import Stream
@@ -134,22 +135,22 @@ class Reading:
             )
 
 
-def windows(
+def reblocked(
     chunks: Iterable[Mapping[str, NDArray[Any]]], columns: Sequence[Column], rows: int
 ) -> Iterator[Block]:
     """Copy chunks of any lengths into new buffers of one length. Their maker may reuse its own."""
-    window, count = buffers(columns, rows), 0
+    filling, count = buffers(columns, rows), 0
     for chunk in chunks:
         arrays = [chunk[column.name] for column in columns]
         while len(arrays[0]):
             if count == rows:
-                yield window, count
-                window, count = buffers(columns, rows), 0
+                yield filling, count
+                filling, count = buffers(columns, rows), 0
             taken = min(rows - count, len(arrays[0]))
-            for buffer, array in zip(window, arrays, strict=True):
+            for buffer, array in zip(filling, arrays, strict=True):
                 buffer[count : count + taken] = array[:taken]
             arrays, count = [array[taken:] for array in arrays], count + taken
-    yield window, count
+    yield filling, count
 
 
 def _labels(given: Any) -> NDArray[Any]:

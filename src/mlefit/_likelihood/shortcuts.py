@@ -1,4 +1,4 @@
-"""Quicker forms of the operations that cost most in a Hessian.
+"""Quicker derivatives for the operations that cost most. Their values stay as they are.
 
 A quotient's own derivative divides once for each direction, where one reciprocal serves them all.
 JAX's trigamma function takes 300 ns a value, and a series a twentieth of that. The series gives NaN
@@ -8,63 +8,60 @@ below 0, and so hands over to the guarded derivatives, which take no shortcut.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from mlefit._likelihood.graph import Apply, Node
+from mlefit._likelihood.graph import Node
 from mlefit._runtime import Array
 from mlefit._special.elementary import reciprocal
 from mlefit._special.gamma import digamma
 
-
-@dataclass(frozen=True)
-class Shortcuts:
-    """Wraps ``apply``. Elementwise values stay exactly as they are; only derivatives change."""
-
-    apply: Apply
-
-    def __call__(self, node: Node, *args: Array) -> Sequence[Array]:
-        if node.name in _QUICKER and args[0].dtype == "float64":
-            return [_QUICKER[node.name](*args)]
-        if (
-            node.name == "triangular_solve"
-            and args[0].ndim == 2
-            and args[1].size > 4 * args[0].size
-        ):
-            # Many right-hand sides: one inverse and a product, whose derivatives are products too.
-            (inverse,) = node.bind(args[0], jnp.eye(len(args[0]), dtype=args[0].dtype))
-            return [inverse @ args[1] if node.params["left_side"] else args[1] @ inverse]
-        return self.apply(node, *args)
+_MANY = 16  # numbers; on fewer, a shortcut costs more to trace than it saves
 
 
-def _with_slope(function: Callable[[Array], Array], slope: Callable[[Array], Array]) -> Array:
+def with_shortcuts(node: Node, *args: Array, **changed: Any) -> Sequence[Array]:
+    """Like ``Node.bind``."""
+    if takes_shortcut(node, args):
+        return [_QUICKER[node.rule or node.name](*args)]
+    if node.name == "triangular_solve" and args[0].ndim == 2 and args[1].size > 4 * args[0].size:
+        # Many right-hand sides: one inverse and a product, whose derivatives are products too.
+        (inverse,) = node.bind(args[0], jnp.eye(len(args[0]), dtype=args[0].dtype))
+        return [inverse @ args[1] if node.params["left_side"] else args[1] @ inverse]
+    return node.bind(*args, **changed)
+
+
+def takes_shortcut(node: Node, args: Sequence[Array]) -> bool:
+    known = (node.rule or node.name) in _QUICKER
+    return known and max(map(np.size, args)) >= _MANY and jnp.result_type(*args) == "float64"
+
+
+def _with_slopes(function: Callable[..., Array], *slopes: Callable[..., Array]) -> Array:
+    """``slopes`` gives the derivative in each argument."""
     quick = jax.custom_jvp(function)
-    quick.defjvp(lambda x, tangent: (quick(*x), slope(*x) * tangent[0]))
+
+    def rule(args: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+        value, zero = quick(*args), jax.custom_derivatives.SymbolicZero
+        pairs = zip(slopes, tangents, strict=True)
+        first, *others = (slope(*args) * t for slope, t in pairs if not isinstance(t, zero))
+        return value, jnp.broadcast_to(sum(others, first), value.shape)
+
+    quick.defjvp(rule, symbolic_zeros=True)
     return quick
 
 
-@jax.custom_jvp
-def _divide(top: Array, bottom: Array) -> Array:
-    return lax.div(top, bottom)
-
-
-@partial(_divide.defjvp, symbolic_zeros=True)
-def _divide_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
-    quotient, zero = _divide(*primals), jax.custom_derivatives.SymbolicZero
-    top, bottom = (None if isinstance(tangent, zero) else tangent for tangent in tangents)
-    change = (
-        top if bottom is None else -quotient * bottom if top is None else top - quotient * bottom
-    )
-    return quotient, jnp.broadcast_to(change * reciprocal(primals[1]), quotient.shape)
-
-
-_QUICKER = {
-    "div": _divide,
-    "lgamma": _with_slope(lax.lgamma, digamma),
-    "log": _with_slope(lax.log, reciprocal),
-    "log1p": _with_slope(lax.log1p, lambda x: reciprocal(1 + x)),
+_QUICKER: dict[str, Callable[..., Array]] = {
+    "div": _with_slopes(
+        lax.div, lambda _, b: reciprocal(b), lambda a, b: -(a * reciprocal(b)) * reciprocal(b)
+    ),
+    "lgamma": _with_slopes(lax.lgamma, digamma),
+    "log": _with_slopes(lax.log, reciprocal),
+    "log1p": _with_slopes(lax.log1p, lambda x: reciprocal(1 + x)),
+    # Softplus and log_sigmoid too. JAX's own rule needs the value, and with it a logarithm.
+    "_logaddexp_jvp": _with_slopes(
+        jnp.logaddexp, lambda a, b: lax.logistic(a - b), lambda a, b: lax.logistic(b - a)
+    ),
 }

@@ -18,7 +18,7 @@ from mlefit._errors import InputError, name_rows, within
 from mlefit._likelihood import slips
 from mlefit._likelihood.likelihood import Likelihood, require_rows
 from mlefit._likelihood.mixing import UNUSUAL_LENGTH, changes_the_model, same_function
-from mlefit._likelihood.reading import Chunk, Reading, windows
+from mlefit._likelihood.reading import Chunk, Reading, reblocked
 from mlefit._likelihood.rows import independent_rows, row_axis
 from mlefit._likelihood.scores import scores
 from mlefit._likelihood.selection import Sampling, Units
@@ -79,7 +79,7 @@ class StreamedLikelihood(Likelihood):
         sides = [replace(_WEIGHTS, name=name) for name in self.given if name.endswith("weights")]
         sides += [replace(_WEIGHTS, name="cluster", dtype=np.dtype(np.intp))] * bool(self.clusters)
         columns, chunks = self._columns_read + sides, map(with_codes, self._reading.chunks())
-        for arrays, count in windows(chunks, columns, self._window):
+        for arrays, count in reblocked(chunks, columns, self._window):
             held = {c.name: array[:count] for c, array in zip(columns, arrays, strict=True)}
             units = Units(**{side.name: held[side.name] for side in sides})
             for rows, block in term.over(self._blocks(held)).each(scores, (u, directions), how):
@@ -228,7 +228,7 @@ class StreamedLikelihood(Likelihood):
 
     def _pass(self, rows: int) -> Iterable[Block]:
         chunks = (self._weighed(chunk.arrays) for chunk in self._reading.chunks())
-        return windows(chunks, self._columns_read, rows)
+        return reblocked(chunks, self._columns_read, rows)
 
     def _blocks(self, arrays: Mapping[str, Array]) -> Blocks:
         """Some rows that are at hand, or none."""

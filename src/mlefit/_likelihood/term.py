@@ -10,11 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from mlefit._data import devices
 from mlefit._data.blocks import Blocks, Streamed, Whole
 from mlefit._data.columns import Column, from_array
 from mlefit._likelihood import slips
 from mlefit._likelihood.kernels import derivatives
-from mlefit._likelihood.launch import compiled
+from mlefit._likelihood.launch import ahead, compiled
 from mlefit._likelihood.program import Program
 from mlefit._likelihood.rows import independent_rows, row_axis
 from mlefit._likelihood.tiles import RowsNotProven
@@ -53,6 +54,15 @@ class Term:
             compiled.cache_clear()
             self._plan(None)
             return self.sum(kernel, u, *options)
+
+    def prepare(self, kernel: Callable[..., Array], u: Floats) -> None:
+        """Start to compile a kernel. Any failure is left for its first use to meet."""
+        if isinstance(self.source, Blocks) and devices.uses_threads():
+            empty = Blocks(self.source.columns, 0, self.source.blocking)
+            ahead(
+                compiled(kernel, self.program, False),
+                partial(empty.sum, self._bind(kernel, False, u, ())),
+            )
 
     def each(
         self, kernel: Callable[..., Array], u: Any, *options: Any

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mlefit._likelihood.graph import Graph, Node
+from mlefit._likelihood.graph import Apply, Graph, Node
 from mlefit._likelihood.rows import (
     has_one_test,
     resized,
@@ -22,6 +22,7 @@ from mlefit._likelihood.rows import (
     sums_rows,
     touches_rows,
 )
+from mlefit._likelihood.shortcuts import takes_shortcut, with_shortcuts
 from mlefit._runtime import Array
 
 
@@ -37,15 +38,18 @@ class Tile:
     n: int
     size: int
     weights: Array = None
+    bind: Apply = Node.bind
 
     def __call__(self, node: Node, *args: Array) -> Sequence[Array]:
         graph, n = self.graph, self.n
         if not touches_rows(graph, node, n):
-            return node.bind(*args)
+            return self.bind(node, *args)
         if sums_rows(graph, node, n):
             axis = row_axis(graph, node.inputs[0], n)
             return node.bind(weigh(args[0], self.weights, axis), *args[1:])
         if node.name == "custom_jvp_call":
+            if self.bind is with_shortcuts and takes_shortcut(node, args):
+                return self.bind(node, *args)
             return self._with_custom_rule(node, args)
         if has_one_test(node):
             return self._loop(node, args)
@@ -54,7 +58,7 @@ class Tile:
             return node.bind(
                 *args, **{k: b if k == "branches" else b[0] for k, b in bodies.items()}
             )
-        return node.bind(*args, **resized(graph, node, n, self.size))
+        return self.bind(node, *args, **resized(graph, node, n, self.size))
 
     def _call(self, graph: Graph, args: Sequence[Array]) -> list[Array]:
         return graph.call(args, replace(self, graph=graph))

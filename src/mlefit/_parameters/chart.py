@@ -44,6 +44,8 @@ class Chart(NamedTuple):
     def point(self, z: Array) -> Array:
         """The ``u`` at ``z``, computed from whichever is nearest: the centre or an end."""
         xp = z.__array_namespace__()
+        if xp is np and not self.bounded.any():
+            return z.copy()
         has_low, has_high = self.low > -np.inf, self.high < np.inf
         # Missing ends get finite stand-ins, so that no branch has a NaN derivative.
         above = xp.where(has_low, self.centre - self.low, 1.0)

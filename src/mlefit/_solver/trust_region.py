@@ -140,5 +140,7 @@ def _best_step(gradient: Array, hessian: Array, radius: Array) -> tuple[Array, A
         damped = shifted + damping
         squares = (slopes / damped) ** 2
         excess = xp.maximum(xp.sqrt(squares.sum()) - 1, 0.0)
+        if xp is np and not excess:  # a traced loop cannot stop early, and need not
+            break
         damping = damping + excess * squares.sum() / ((squares / damped).sum() + 1e-300)
     return -radius * (axes @ (slopes / (shifted + damping))), decrement
