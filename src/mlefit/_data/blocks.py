@@ -84,10 +84,10 @@ class Blocks:
         (tile, block), length = self.blocking, self.length
         if not devices.uses_threads() or block < 4 * tile:
             return [*range(0, length, self._rows), length]
-        ends = [tile, (length // tile - 1) * tile] if length > 2 * block else [0, length]
-        rounds = -(-(ends[1] - ends[0]) // (cores() * (block - tile)))
-        step = max(-(-(ends[1] - ends[0]) // max(cores() * rounds, 1)), _WORTH_A_THREAD)
-        return sorted({0, *range(*ends, min(round_up(step, tile), block - tile)), ends[1], length})
+        first, last = (tile, (length // tile - 1) * tile) if length > 2 * block else (0, length)
+        shares = cores() * max(-(-(last - first) // (cores() * (block - tile))), 1)
+        step = round_up(max(-(-(last - first) // shares), _WORTH_A_THREAD), tile)
+        return sorted({0, *range(first, last, min(step, block - tile)), last, length})
 
     def _results(self, kernel: Kernel) -> Iterator[Floats]:
         resident = self._resident

@@ -20,6 +20,7 @@ from mlefit._data.threads import in_parallel
 from mlefit._estimation.options import Options
 from mlefit._estimation.peak import Peak, generic_direction, probe_mismatch
 from mlefit._likelihood.lanes import Inputs, Lanes, count_bad_indices, evaluate
+from mlefit._likelihood.launch import short_sums
 from mlefit._likelihood.objective import MISSING_RULE, Method, Point
 from mlefit._likelihood.program import Program
 from mlefit._likelihood.tiles import RowsNotProven
@@ -112,7 +113,10 @@ class Batch:
 @lru_cache(maxsize=32)
 def _compiled(programs: tuple[Program, ...], free: tuple[bool, ...], *options: Any) -> Any:
     lanes = jax.vmap(partial(_climb, programs, np.array(free, bool), *options), (None, 0))
-    return jax.jit(devices.spread(lanes, (devices.SHARED, devices.SPLIT), devices.SPLIT))
+    return jax.jit(
+        devices.spread(lanes, (devices.SHARED, devices.SPLIT), devices.SPLIT),
+        compiler_options=short_sums() if all(p.n for p in programs) else None,
+    )
 
 
 def _climb(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import optax
 
-from mlefit._estimation import subsample
+from mlefit._estimation import frugal, subsample
 from mlefit._estimation.ascent import Ending, Run, ascend
 from mlefit._estimation.findings import Cause, Refusal
 from mlefit._estimation.first_order import Optax
@@ -58,6 +58,8 @@ class _Attempt:
 
     def by_default(self) -> Maximum | Failure:
         options, ahead = self.options, self._head_start()
+        if ahead is None and frugal.pays(self.objective):
+            ahead = self._frugal_maximum()
         if isinstance(ahead, Peak):
             return _on_summit(Maximum.regular(ahead))
         search = Search(self.objective, self.free, self.trail, options.tol)
@@ -142,6 +144,17 @@ class _Attempt:
         first = first if first.is_finite else sample(self._first_point().u, free)
         tol = options.tol or PRECISION
         return subsample.head_start(objective, sample, first, trail, tol, options.boldness)
+
+    def _frugal_maximum(self) -> Peak | None:
+        options, first = self.options, self._first_point()
+        tol, steps = options.tol or PRECISION, self.trail.steps_left
+        peak, path = frugal.frugal_maximum(self.objective, first, tol, options.boldness, steps) or (
+            None,
+            [],
+        )
+        for point in path:
+            self.trail.record(point)
+        return peak
 
     def _second_opinion(self, failure: Failure) -> Maximum | Failure:
         """Bold first steps can land on a plateau, and a symmetric start can be one. Avoid both."""

@@ -15,10 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlefit._estimation import frugal
 from mlefit._estimation.ascent import Ending, Newton, ascend
 from mlefit._estimation.history import Trail
 from mlefit._estimation.peak import Peak, as_peak, confirm
-from mlefit._likelihood.objective import Method, Objective, Point
+from mlefit._likelihood.objective import Method, Objective, Point, Surface
 from mlefit._parameters.space import Space
 from mlefit._runtime import Floats, Mask
 
@@ -26,6 +27,7 @@ _ROWS = 2**14
 _ROWS_PER_COORDINATE = 32
 _ROWS_PER_SAMPLED = 128
 _STEPS = 200
+_ROUGHLY = 1e-3  # standard errors from the maximum of the subsample
 _PASSES = 4
 _GRADIENT_PASSES = 12
 _NEAR = 0.1  # standard errors; a Hessian taken there is corrected to about six digits
@@ -40,6 +42,7 @@ def subsample(objective: Objective, seed: int) -> Objective | None:
         return None
     size = max(size, (likelihood.rows or 0) // _ROWS_PER_SAMPLED)
     sample = likelihood.sample(size, np.random.default_rng(seed))
+    sample.is_small = likelihood.is_small_at(_ROWS)  # so that every n uses the same kernels
     if _uses_gradients(objective):
         sample.prepare_gradient()
     return Objective(sample, objective.method)
@@ -49,18 +52,15 @@ def head_start(
     objective: Objective, sample: Objective, first: Point, trail: Trail, tol: float, boldness: float
 ) -> Peak | Point:
     """The maximum if the subsample proves reliable, and else a start on the whole data."""
-    path, stepper = [first], Newton(sample.space, first, 1e-3, boldness)
-    run = ascend(sample, first, stepper, min(_STEPS, trail.max_steps), path.append)
+    peak, path = frugal.frugal_maximum(
+        sample, first, _ROUGHLY, boldness, trail.max_steps
+    ) or _climb(sample, first, boldness, trail.max_steps)
     objective.method = max(objective.method, sample.method)
-    if confirm(sample, run.best, 2e-3):
-        found = _finish(objective, sample, run.best, trail, tol)
+    if peak:
+        found = _finish(objective, sample, peak.point, trail, tol)
         if isinstance(found, Peak) or found.is_finite:
             return found
         del path[max(len(path) // 2, 1) :]
-    else:
-        # The subsample may be separated where the data is not, so go no further than was useful.
-        useful = next(i for i, point in enumerate(path) if point.value >= run.best.value - 1)
-        del path[1 if run.ending is Ending.RAN_AWAY else useful + 1 :]
     point = objective(path[-1].u, first.free)
     while not point.is_finite and len(path) > 1:  # other rows can rule the point out
         del path[len(path) // 2 :]
@@ -68,11 +68,24 @@ def head_start(
     return point
 
 
+def _climb(
+    sample: Objective, first: Point, boldness: float, max_steps: int
+) -> tuple[Peak | None, list[Point]]:
+    """The subsample's peak, if it has one, and the useful part of the path."""
+    path, stepper = [first], Newton(sample.space, first, _ROUGHLY, boldness)
+    run = ascend(sample, first, stepper, min(_STEPS, max_steps), path.append)
+    if peak := confirm(sample, run.best, 2 * _ROUGHLY):
+        return peak, path
+    # The subsample may be separated where the data is not, so go no further than was useful.
+    useful = next(i for i, point in enumerate(path) if point.value >= run.best.value - 1)
+    return None, path[: 1 if run.ending is Ending.RAN_AWAY else useful + 1]
+
+
 @dataclass(frozen=True)
 class _Corrected:
     """The subsample plus a quadratic, which makes it equal ``exact`` where it was ``plain``."""
 
-    sample: Objective
+    sample: Surface
     plain: Point
     exact: Point
 
@@ -154,18 +167,28 @@ def _uses_gradients(objective: Objective) -> bool:
 def _approach(objective: Objective, sample: Objective, top: Point) -> _Approach | None:
     """Get near the maximum by gradient passes, as long as each brings it much nearer."""
     likelihood, approach, before = objective.likelihood, None, np.inf
+    surface = frugal.Frugal(sample, top) if frugal.pays(sample) else sample
+    near = _NEAR / max(
+        likelihood.price_of_hessian / 3, 1
+    )  # the dearer a second Hessian, the nearer
     for _ in range(_GRADIENT_PASSES * _uses_gradients(objective)):
         plain = approach.plain if approach else top
-        exact = plain._replace(gradient=likelihood.gradient(plain.u)[top.free])
+        if sample.likelihood.is_small:
+            exact = plain._replace(gradient=likelihood.gradient(plain.u)[top.free])
+        else:  # the subsample has needed this kernel, so no other is worth compiling
+            exact = plain._replace(gradient=objective(plain.u, top.free, 1).gradient)
         peak = as_peak(exact)
         if peak is None or not peak.distance < 0.7 * before:
-            return approach and approach._replace(plain=approach.last)
-        model = _Corrected(sample, plain, exact)
-        guess = model.maximum(max(peak.distance, _NEAR) / 100)
+            approach = approach and approach._replace(plain=approach.last)
+            break
+        model = _Corrected(surface, plain, exact)
+        guess = model.maximum(max(peak.distance, near) / 100)
         approach = _Approach(model.shifted(guess, -1.0), plain, exact.gradient)
-        if peak.distance * (peak.distance / before or 1) < _NEAR:
+        if peak.distance * (peak.distance / before or 1) < near:
             break
         before = peak.distance
+    if approach and surface is not sample:
+        return approach._replace(plain=sample(approach.plain.u, top.free))
     return approach
 
 
@@ -188,7 +211,8 @@ def _is_consistent(start: Point, end: Point) -> bool:
     """Whether the derivatives explain the change of value, which they do not across a jump."""
     step = (end.u - start.u)[start.free]
     slopes = (start.gradient + end.gradient) / 2 + (start.hessian - end.hessian) @ step / 12
-    return bool(abs(end.value - start.value - slopes @ step) <= 0.1)
+    allowed = 0.1 + 2e-4 * abs(step @ end.hessian @ step)  # a sampled row's jump is far more
+    return bool(abs(end.value - start.value - slopes @ step) <= allowed)
 
 
 def _largest(symmetric: Floats) -> float:

@@ -58,8 +58,8 @@ def reduced(
 
 
 def _extremes(rows: dict[str, Any]) -> Any:
-    ends = jax.tree.leaves(rows["x"])
+    ends = [column for x in jax.tree.leaves(rows["x"]) for column in x.reshape(len(x), -1).T.copy()]
     if rows["event"] is not None:
         ends.append(np.where(rows["event"], ends[0], np.nan))
-    found = [(a == pick.reduce(a)).argmax(axis=0) for a in ends for pick in (np.fmin, np.fmax)]
+    found = [(a == pick.reduce(a)).argmax() for a in ends for pick in (np.fmin, np.fmax)]
     return taken(rows, np.unique(found))

@@ -37,7 +37,7 @@ def _maps_itself(primitive: Any, params: Any, operands: Any) -> bool:
         for (dtype, _), axis in zip(operands, axes, strict=True)
     ]
     try:
-        mapped = jax.vmap(lambda *args: primitive.bind(*args, **dict(params)), axes)
+        mapped: Any = jax.vmap(lambda *args: primitive.bind(*args, **dict(params)), axes)
         (equation,) = jax.make_jaxpr(lambda *args: mapped(*args))(*vectors).eqns
     except Exception:  # most operations refuse single numbers, each in its own way
         return False

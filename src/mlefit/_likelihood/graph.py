@@ -74,7 +74,7 @@ class Graph:
         not into the graph, so that one compiled graph serves for any such values.
         """
         graph = cls()
-        graph.inputs = [graph._new(var.aval) for var in _open(jaxpr).invars]
+        graph.inputs = [graph.new(var.aval) for var in _open(jaxpr).invars]
         graph.outputs = graph._inline(jaxpr, graph.inputs, captured, outermost=True)
         graph.nodes = graph.needed_for(graph.outputs)
         return graph
@@ -123,7 +123,7 @@ class Graph:
         values = self.run(dict(zip(self.inputs, args, strict=True)), self.nodes, apply)
         return [values[output] for output in self.outputs]
 
-    def _new(self, aval: Any) -> int:
+    def new(self, aval: Any) -> int:
         self.avals.append(aval)
         return len(self.avals) - 1
 
@@ -131,7 +131,7 @@ class Graph:
         self, jaxpr: Any, args: Sequence[int], captured: Values | None, outermost: bool = False
     ) -> list[int]:
         def constant(aval: Any, value: Any, may_vary: bool) -> int:
-            number = self._new(aval)
+            number = self.new(aval)
             (captured if may_vary and captured is not None else self.constants)[number] = value
             return number
 
@@ -153,7 +153,7 @@ class Graph:
             if eqn.primitive.name in _CALLS:
                 outputs = self._inline(_called(eqn), inputs, captured)
             else:
-                outputs = [self._new(var.aval) for var in eqn.outvars]
+                outputs = [self.new(var.aval) for var in eqn.outvars]
                 inner = {key: graphs for key, p in eqn.params.items() if (graphs := _graphs(p))}
                 avals, effects = [self.avals[value] for value in inputs], bool(eqn.effects)
                 plain = not (inner or effects) and is_elementwise(eqn.primitive, eqn.params, avals)

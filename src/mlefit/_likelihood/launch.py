@@ -20,7 +20,7 @@ _PREPARED: WeakSet[Callable[..., Array]] = WeakSet()
 
 
 def short_sums() -> dict[str, str]:
-    """Options for a program whose sums are all short. XLA's tree of partial sums only slows those."""
+    """Options for a program whose sums are all short, which XLA's tree of sums only slows."""
     return {"xla_disable_hlo_passes": "tree_reduction_rewriter"} if devices.on_cpu() else {}
 
 

@@ -25,7 +25,8 @@ from mlefit._likelihood.tracing import LogLikelihood, Trace, takes_mask, trace, 
 from mlefit._parameters.space import Space
 from mlefit._runtime import Array, Floats, Indices
 
-_SMALL_WORK = 2**19  # numbers; below it, a Hessian costs less than compiling a lighter kernel
+_SMALL_WORK = 2**19  # numbers
+_COLUMNS_PER_GRADIENT = 24  # of a Gram product
 
 
 class Likelihood:
@@ -76,13 +77,19 @@ class Likelihood:
         return self.terms[0].rows if len(self.terms) == 1 else None
 
     @property
-    def work(self) -> int:
-        """Roughly, how many numbers a Hessian takes."""
-        return sum(term.work(term.rows or 1) for term in self.terms)
+    def price_of_hessian(self) -> int:
+        """Roughly, how many gradients it costs."""
+        return max(self.terms[0].program.directions, self.space.size // _COLUMNS_PER_GRADIENT)
 
     @cached_property
     def is_small(self) -> bool:
-        return self.work <= _SMALL_WORK
+        """Whether a Hessian costs so little that no lighter kernel is worth compiling."""
+        if self.rows:
+            return self.is_small_at(self.rows)
+        return sum(term.work(term.rows or 1) for term in self.terms) <= _SMALL_WORK
+
+    def is_small_at(self, rows: int) -> bool:
+        return self.terms[0].work(rows) <= _SMALL_WORK
 
     def require_units(self, purpose: str) -> None:
         """Refuse what needs one value per observation, if the function gives a total."""
@@ -111,7 +118,7 @@ class Likelihood:
 
     def prepare_gradient(self) -> None:
         """Compile that kernel on another thread, while this one compiles the Hessian's."""
-        self.terms[0].prepare(gradient, self.space.start)
+        self.terms[0].prepare(*((gradient, ()) if self.is_small else (derivatives, (1, False))))
 
     def gradient(self, u: Floats) -> Floats:
         first, *others = (term.sum(gradient, u) for term in self.all_terms)

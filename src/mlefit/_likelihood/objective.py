@@ -57,7 +57,8 @@ class Point(NamedTuple):
 class Surface(Protocol):
     """Anything that an optimiser can climb."""
 
-    space: Space
+    @property
+    def space(self) -> Space: ...
 
     def __call__(self, u: Floats, free: Mask, order: int = 2) -> Point: ...
 

@@ -25,6 +25,7 @@ from mlefit._runtime import Array
 
 Sums = TypeVar("Sums")
 
+_FEW_NUMBERS = 2**11
 _TILE_ROWS = 512
 _TILE_NUMBERS = 2**17  # in the largest array of a tile, so that it stays in a core's cache
 _BLOCK_ROWS = 2**17
@@ -94,11 +95,9 @@ class Program:
     def pack(self, given: Values) -> Constants:
         scalars = np.array([given[value] for value in self.scalars], np.float64)
         packed = Constants(np.float64(self.n or 1), scalars, [given[v] for v in self.arrays])
-        if devices.on_cpu() and all(
-            np.size(array) <= _TILE_NUMBERS // 64 for array in packed.arrays
-        ):
-            return jax.tree.map(np.array, packed)  # a call takes these quicker than device_put does
-        constants: Constants = jax.device_put(packed)
+        # On a CPU, each call takes a few small arrays quicker than device_put does once.
+        small = devices.on_cpu() and sum(map(np.size, packed.arrays)) <= _FEW_NUMBERS
+        constants: Constants = jax.tree.map(np.array, packed) if small else jax.device_put(packed)
         return constants
 
     def bind(self, u: Array, constants: Constants) -> Values:
@@ -145,9 +144,12 @@ class Program:
         return self._fold_tiles(write, empty, n, columns, count)
 
     def block_rows(self, columns: Sequence[Array]) -> int:
-        if columns and isinstance(columns[0], Window):
-            return len(columns[0].flat) // max(prod(self._row_shapes[0]), 1)
-        return len(columns[0]) if columns else self.blocking.block
+        for column, shape in zip(columns, self._row_shapes, strict=False):
+            if not isinstance(column, Window):
+                return len(column)
+            if prod(shape):
+                return len(column.flat) // prod(shape)
+        return self.blocking.block
 
     def _fold_tiles(
         self,

@@ -31,12 +31,20 @@ def with_shortcuts(node: Node, *args: Array, **changed: Any) -> Sequence[Array]:
         # Many right-hand sides: one inverse and a product, whose derivatives are products too.
         (inverse,) = node.bind(args[0], jnp.eye(len(args[0]), dtype=args[0].dtype))
         return [inverse @ args[1] if node.params["left_side"] else args[1] @ inverse]
+    if _joins_columns(node, args):
+        # Joined end to end they are plain copies, and a design's products take either layout.
+        return [jnp.vstack([arg.T for arg in args]).T]
     return node.bind(*args, **changed)
 
 
 def takes_shortcut(node: Node, args: Sequence[Array]) -> bool:
     known = (node.rule or node.name) in _QUICKER
     return known and max(map(np.size, args)) >= _MANY and jnp.result_type(*args) == "float64"
+
+
+def _joins_columns(node: Node, args: Sequence[Array]) -> bool:
+    axis, rank = {"concatenate": ("dimension", 2), "stack": ("axis", 1)}.get(node.name, ("", 0))
+    return node.params.get(axis) == 1 and args[0].ndim == rank and len(args[0]) >= _MANY
 
 
 def _with_slopes(function: Callable[..., Array], *slopes: Callable[..., Array]) -> Array:

@@ -61,11 +61,6 @@ class StreamedLikelihood(Likelihood):
     def rows(self) -> int:
         return self._survey.all_rows
 
-    @property
-    def work(self) -> int:
-        """Every process must decide alike, and so by all the rows."""
-        return self.terms[0].work(self.rows)
-
     def scores(self, u: Floats, directions: Floats, how: str) -> Iterator[tuple[Units, Floats]]:
         term, clusters = self.terms[0], self._survey.clusters
 

@@ -55,13 +55,13 @@ class Term:
             self._plan(None)
             return self.sum(kernel, u, *options)
 
-    def prepare(self, kernel: Callable[..., Array], u: Floats) -> None:
+    def prepare(self, kernel: Callable[..., Array], options: tuple[Any, ...]) -> None:
         """Start to compile a kernel. Any failure is left for its first use to meet."""
         if isinstance(self.source, Blocks) and devices.uses_threads():
             empty = Blocks(self.source.columns, 0, self.source.blocking)
             ahead(
-                compiled(kernel, self.program, False),
-                partial(empty.sum, self._bind(kernel, False, u, ())),
+                compiled(kernel, self.program, False, *options),
+                partial(empty.sum, self._bind(kernel, False, np.ones(self._size), options)),
             )
 
     def each(

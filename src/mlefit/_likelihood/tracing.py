@@ -16,6 +16,7 @@ from mlefit._data.columns import Column
 from mlefit._data.dataset import Dataset
 from mlefit._errors import InputError
 from mlefit._likelihood.graph import Graph, Values
+from mlefit._likelihood.positions import without_positions
 from mlefit._likelihood.rows import sums_rows
 from mlefit._parameters.space import Leaf, Space
 from mlefit._runtime import Array
@@ -171,6 +172,7 @@ def _trace(loglik: LogLikelihood, space: Space, dataset: Dataset) -> Trace:
 
     captured: Values = {}
     graph = Graph.of(jaxpr, captured)
+    without_positions(graph, captured)
     used = graph.used()
     sources = dict(zip(graph.inputs, [*space.leaves, *dataset.columns], strict=True))
     captured |= {v: x.start for v, x in sources.items() if isinstance(x, Leaf) and x.held}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from mlefit._regression.formula import (
 from mlefit._regression.table import Rows, Table
 from mlefit._runtime import Floats, float64
 
+_APART = 32  # columns
 _BLOCK = 2**13  # rows; a block is turned from columns to rows while it is in the cache
 
 
@@ -47,6 +49,18 @@ class Encoded:
             flagged = ~np.isfinite(np.prod(self.factors[name], axis=0))
             raise InputError(f"The term {name} is not finite in {self.rows.name(flagged)}.")
         return columns.T
+
+    def for_kernels(self) -> Floats | tuple[Floats, ...]:
+        """A few columns stay apart, so that those of the user's frame need no copy."""
+        if not 0 < len(self.factors) <= _APART:
+            return self.matrix()
+        columns = tuple(
+            reduce(partial(np.multiply, dtype=float), own) for own in self.factors.values()
+        )
+        for name, column in zip(self.factors, columns, strict=True):
+            if not np.isfinite(column.sum()) and (flagged := ~np.isfinite(column)).any():
+                raise InputError(f"The term {name} is not finite in {self.rows.name(flagged)}.")
+        return tuple(self.rows.spread(column, 0.0) for column in columns)
 
     def matrix(self) -> Floats:
         """All rows of the table, in C order. Those that were left out are zero."""

@@ -51,7 +51,10 @@ class Regression:
     def loglik(self, p: Params, data: Mapping[str, Any]) -> Array:
         inputs = {name: p[name] for name in self.constants} | data["held"]
         for name, predictor in self.predictors.items():
-            eta = data["design"][name] @ p[predictor.key]
+            design = data["design"][name]
+            eta = (jnp.stack(design, 1, dtype=float) if isinstance(design, tuple) else design) @ p[
+                predictor.key
+            ]
             inputs[name] = eta + data["offset"][name] if predictor.offset else eta
         x, conditions = arguments(data)
         if not isinstance(x, Censored) and all(value is None for value in conditions.values()):
@@ -97,10 +100,11 @@ class Regression:
         return _overridden(params, given) if given else params
 
 
-def _towards_one(design: Floats, names: list[str]) -> Floats:
+def _towards_one(design: Any, names: list[str]) -> Floats:
     """The coefficients whose predictor is nearest to 1 in every row."""
     if "Intercept" in names or not names:
         return np.array([name == "Intercept" for name in names], float)
+    design = np.stack(design, 1, dtype=float) if isinstance(design, tuple) else design
     gram = design.T @ design
     sizes = np.where(gram.diagonal() > 0, np.sqrt(gram.diagonal()), 1.0)
     scaled = np.linalg.lstsq(gram / np.outer(sizes, sizes), design.sum(axis=0) / sizes)[0]

@@ -70,7 +70,7 @@ class Statement:
         encoded = {name: predictor.coding.encode(rows) for name, predictor in predictors.items()}
         # Rows that were left out stay in place with a missing response, for the engine to drop.
         data = _observed(response, conditions, rows) | {
-            "design": {name: columns.matrix() for name, columns in encoded.items()},
+            "design": {name: columns.for_kernels() for name, columns in encoded.items()},
             "offset": {name: rows.spread(finite(offset, rows)) for name, offset in offsets.items()},
             "held": {name: _padded(given.on(rows), rows) for name, given in held.items()},
         }

@@ -24,6 +24,7 @@ COLD, WARM = 0.1, 10.0
 
 _NEGATIVE_CURVATURE = 1e-10  # relative to the largest; anything less may be rounding
 _SECULAR_STEPS = 6
+_FIRM_PIVOT = 1e-3
 
 
 class TrustRegionState(NamedTuple):
@@ -92,7 +93,8 @@ def trust_region_newton(
         unit = xp.where(scale > 0, scale, 1.0)
 
         length = xp.linalg.norm(moved * state.scale)
-        radius = xp.where(quality > 0.75, xp.maximum(state.radius, 2 * length), state.radius)
+        growth = 2 + 2 * (abs(quality - 1) < 0.05)
+        radius = xp.where(quality > 0.75, xp.maximum(state.radius, growth * length), state.radius)
         radius = xp.where(quality > 0.25, radius, xp.minimum(length, radius) / 4)
         opening = boldness * xp.maximum(xp.linalg.norm(gradient / unit), 1.0)
         radius = xp.where(first, opening, xp.maximum(radius, 1e-100))
@@ -121,9 +123,21 @@ def _gain(state: TrustRegionState, moved: Array, value: Array, gradient: Array) 
     return moved.__array_namespace__().where(agree, by_gradients, by_values)
 
 
+def _plain_step(gradient: Array, hessian: Array, radius: Array) -> Array | None:
+    """Newton's step, if it is short and well determined. It costs a tenth of the eigenvectors."""
+    try:
+        pivots = np.linalg.cholesky(hessian).diagonal()
+        step = -np.linalg.solve(hessian, gradient)
+    except np.linalg.LinAlgError:
+        return None
+    return step if pivots.min() > _FIRM_PIVOT and step @ step <= radius**2 else None
+
+
 def _best_step(gradient: Array, hessian: Array, radius: Array) -> tuple[Array, Array]:
     """Minimise ``g's + s'Hs/2`` over ``|s| <= radius``. Also return the Newton decrement."""
     xp = gradient.__array_namespace__()
+    if xp is np and (newton := _plain_step(gradient, hessian, radius)) is not None:
+        return newton, np.sqrt(-gradient @ newton)
     curvatures, axes = xp.linalg.eigh(hessian)
     slopes = gradient @ axes
     largest = xp.maximum(abs(curvatures).max(), EPSILON)
