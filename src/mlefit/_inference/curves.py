@@ -77,8 +77,8 @@ def function_intervals(solution: Solution, function: Function, size: int, root: 
 
 
 def curve(solution: Solution, what: str | Function, values: Any) -> Profile:
-    quantity = _quantity(solution, what)
-    grid, profiler = _grid(solution, quantity, values), Profiler(solution, [quantity])
+    quantity = quantity_of(solution, what)
+    grid, profiler = grid_of(solution, quantity, values), Profiler(solution, [quantity])
     falls = _sweep(profiler, quantity.scaled(grid)[:, None])
     top = solution.estimate.value
     levels = {level: top - normal_quantile(level) ** 2 / 2 for level in LEVELS}
@@ -90,8 +90,8 @@ def surface(
 ) -> Surface:
     if whats[0] == whats[1]:
         raise InputError("A surface needs two different quantities.")
-    first, second = quantities = [_quantity(solution, what) for what in whats]
-    x, y = (_grid(solution, *pair) for pair in zip(quantities, values, strict=True))
+    first, second = quantities = [quantity_of(solution, what) for what in whats]
+    x, y = (grid_of(solution, *pair) for pair in zip(quantities, values, strict=True))
     top = solution.estimate.value
     if profiled:
         targets = np.stack(np.meshgrid(first.scaled(x), second.scaled(y)), axis=-1)
@@ -99,7 +99,7 @@ def surface(
             len(y), len(x)
         )
     else:
-        across, down = (_position(solution, what) for what in whats)
+        across, down = (position_of(solution, what) for what in whats)
         loglik = np.array([[solution.height({across: a, down: b}) for a in x] for b in y])
     levels = {level: top + float(np.log1p(-level)) for level in LEVELS}
     return Surface((first.label, second.label), x, y, loglik, levels)
@@ -116,7 +116,7 @@ def _sweep(profiler: Profiler, targets: Floats) -> Floats:
     return falls
 
 
-def _grid(solution: Solution, quantity: Quantity, values: Any) -> Floats:
+def grid_of(solution: Solution, quantity: Quantity, values: Any) -> Floats:
     """The given values or, given their number, even steps over the plausible range."""
     if np.ndim(values):
         return np.asarray(values, float)
@@ -127,17 +127,17 @@ def _grid(solution: Solution, quantity: Quantity, values: Any) -> Floats:
     return np.sort(quantity.report(np.linspace(low, high, values)))
 
 
-def _quantity(solution: Solution, what: str | Function) -> Quantity:
+def quantity_of(solution: Solution, what: str | Function) -> Quantity:
     if callable(what):
         quantity = of_function(solution, what)
     else:
-        quantity = of_entry(solution, _position(solution, what))
+        quantity = of_entry(solution, position_of(solution, what))
     if not quantity.scale:
         raise InputError(f"{quantity.label} does not vary, so it has no profile.")
     return quantity
 
 
-def _position(solution: Solution, name: str | Function) -> int:
+def position_of(solution: Solution, name: str | Function) -> int:
     if not isinstance(name, str):
         raise InputError("A plain surface needs two parameters by name, not functions.")
     positions = locate(solution.space.layout, solution.space.labels, name)

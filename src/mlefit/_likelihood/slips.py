@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental import checkify
 
 from mlefit._errors import InputError, listing, name_rows
 from mlefit._likelihood.graph import Apply, Graph, Node, Values
@@ -121,6 +120,8 @@ def not_finite(
 
 
 def _check(graph: Graph, suspects: list[Node], given: Values, apply: Apply) -> list[Any]:
+    from jax.experimental import checkify
+
     needed = graph.needed_for(value for node in suspects for value in node.inputs)
     values = graph.run(given, needed, apply)
 

@@ -27,7 +27,6 @@ from mlefit._likelihood.term import Term, spread_over
 from mlefit._likelihood.tracing import LogLikelihood, Trace
 from mlefit._runtime import Array, Floats
 
-_WINDOW_NUMBERS = 2**22
 _SAMPLE_PER_COORDINATE = 32
 _WEIGHTS = Column("weights", (0,), np.dtype(float), lambda: np.empty(0))
 
@@ -74,7 +73,7 @@ class StreamedLikelihood(Likelihood):
         sides = [replace(_WEIGHTS, name=name) for name in self.given if name.endswith("weights")]
         sides += [replace(_WEIGHTS, name="cluster", dtype=np.dtype(np.intp))] * bool(self.clusters)
         columns, chunks = self._columns_read + sides, map(with_codes, self._reading.chunks())
-        for arrays, count in reblocked(chunks, columns, self._window):
+        for arrays, count in reblocked(chunks, columns, self._blocking.block):
             held = {c.name: array[:count] for c, array in zip(columns, arrays, strict=True)}
             units = Units(**{side.name: held[side.name] for side in sides})
             for rows, block in term.over(self._blocks(held)).each(scores, (u, directions), how):
@@ -89,8 +88,8 @@ class StreamedLikelihood(Likelihood):
             yield arrays, count
 
     def sample(self, size: int, rng: np.random.Generator) -> Likelihood:
-        survey = self._survey
-        pool = self._pool if isinstance(self._pool, Blocks) else self._blocks(survey.sample)
+        survey, source = self._survey, self.terms[0].source
+        pool = source if isinstance(source, Blocks) else self._blocks(survey.sample)
         wanted = -(-size * survey.rows // survey.all_rows)
         rows = spread_over(pool.length, min(wanted, pool.length), rng)
         return self._with([self.terms[0].over(pool.take(rows), survey.rows / max(len(rows), 1))])
@@ -110,46 +109,46 @@ class StreamedLikelihood(Likelihood):
 
     def reread(self) -> Likelihood | None:
         """A stream notices for itself that it has changed."""
-        return self if isinstance(self._pool, Blocks) else None
+        return self if isinstance(self.terms[0].source, Blocks) else None
 
-    def _take_in(self, loglik: LogLikelihood, data: Any, sampling: Sampling) -> None:
-        stream: Stream = data
+    def _take_in(self, loglik: LogLikelihood, stream: Stream, sampling: Sampling) -> None:
         if sampling.group is not None:
             raise InputError("group= needs data in memory, where a group's rows can be gathered.")
-        self.processes, self._reading = stream.processes, (reading := Reading(stream, sampling))
-        first = self._trace(UNUSUAL_LENGTH)
-        slips.refuse_square_result(first)
-        rows = [c for c in first.columns.values() if c.shape]
-        if not (rows and _is_independent(first, UNUSUAL_LENGTH)):
-            raise _rows_depend()
-        reading.names = sorted(column.name for column in first.columns.values())
-        self.processes.agree("the columns that are read", (reading.names, sorted(self.given)))
-        self.processes.agree("the parameters", (self.space.labels, self.space.start.tolist()))
-        self._survey = survey = Survey(
-            reading, self.processes, _SAMPLE_PER_COORDINATE * self.space.size
-        )
-        if not survey.all_rows:
-            raise InputError("The data is empty: there is nothing to fit.")
-        self._agree_on_columns(sorted(column.name for column in rows))
-
+        self.processes, self._reading = stream.processes, Reading(stream, sampling)
+        self._survey = survey = self._surveyed()
         traced = self._traced_in_full(sampling)
         self.processes.agree("the log-likelihood, or the values that it holds", _outline(traced))
-        self.dropped, self.clusters = survey.dropped, len(survey.clusters)
-        self.weight_scale = survey.weight_scale
-        per_row = traced.values_returned // (traced.length or 1)
+        self.dropped, self.weight_scale = survey.dropped, survey.weight_scale
+        self.clusters, per_row = (
+            len(survey.clusters),
+            traced.values_returned // (traced.length or 1),
+        )
         self._count = survey.counted if "freq_weights" in self.given else per_row * survey.all_rows
 
-        weighted = any(name.endswith("weights") for name in self.given)
-        term = SharedTerm(traced, self.space.size, np.broadcast_to(1.0, 1) if weighted else None)
-        term.processes, self.terms = self.processes, [term]
-        self._columns_read = [traced.columns[v] for v in term.program.columns] + [
-            _WEIGHTS
-        ] * weighted
-        self._window = max(_WINDOW_NUMBERS // (self.space.size + len(self._columns_read)), 2**10)
-        self._pool: Blocks | Streamed = Streamed(self._pass, survey.rows, term.program.blocking)
-        if stream.in_memory:
-            self._pool = self._blocks(reading.whole())
-        self.terms = [term.over(self._pool)]
+        weights = [_WEIGHTS] if any(name.endswith("weights") for name in self.given) else []
+        term = SharedTerm(traced, self.space.size, _WEIGHTS.values if weights else None)
+        term.processes, self._blocking = self.processes, term.program.blocking
+        self._columns_read = [traced.columns[value] for value in term.program.columns] + weights
+        source: Blocks | Streamed = Streamed(self._pass, survey.rows, self._blocking)
+        self.terms = [
+            term.over(self._blocks(self._reading.whole()) if stream.in_memory else source)
+        ]
+
+    def _surveyed(self) -> Survey:
+        """Find the columns that the function reads, and make the first pass over them."""
+        traced, reading = self._trace(UNUSUAL_LENGTH), self._reading
+        slips.refuse_square_result(traced)
+        by_row = sorted(column.name for column in traced.columns.values() if column.shape)
+        if not (by_row and _is_independent(traced, UNUSUAL_LENGTH)):
+            raise _rows_depend()
+        reading.names = sorted(column.name for column in traced.columns.values())
+        self.processes.agree("the columns that are read", (reading.names, sorted(self.given)))
+        self.processes.agree("the parameters", (self.space.labels, self.space.start.tolist()))
+        survey = Survey(reading, self.processes, _SAMPLE_PER_COORDINATE * self.space.size)
+        if not survey.all_rows:
+            raise InputError("The data is empty: there is nothing to fit.")
+        self._agree_on_columns(by_row)
+        return survey
 
     def _explain_bad_index(self, term: Term) -> InputError:
         if term is self.prior:
@@ -234,7 +233,7 @@ class StreamedLikelihood(Likelihood):
             )
             for c in self._columns_read
         ]
-        return Blocks(columns, columns[0].shape[0], self.terms[0].program.blocking)
+        return Blocks(columns, columns[0].shape[0], self._blocking)
 
 
 def _is_independent(traced: Trace, n: int) -> bool:

@@ -30,10 +30,9 @@ def is_costly(fit: Fit) -> bool:
     record, solution = fit._record, fit._solution
     if solution is None or (record.on_bound | record.kinked).any():
         return False
-    if (record.nobs or 0) > _MANY_ROWS:
-        return True
-    columns = solution.objective.likelihood.selection.dataset.columns  # a total has no nobs
-    return any(column.shape[:1] > (_MANY_ROWS,) for column in columns)
+    likelihood = solution.objective.likelihood
+    rows = sum(term.trace.length or 0 for term in likelihood.terms)  # a total has no nobs
+    return not likelihood.in_memory or max(rows, record.nobs or 0) > _MANY_ROWS
 
 
 def refined(grid: Floats, heights: Floats, axis: int = 0) -> tuple[Floats, Floats]:

@@ -26,10 +26,10 @@ def profile(fit: Fit, of: str | Function, level: float = 0.95, *, ax: Axes | Non
     require_fit(fit)
     root, costly = normal_quantile(level), is_costly(fit)
     with fit._profiling() as solution:
-        quantity = curves._quantity(solution, of)
+        quantity = curves.quantity_of(solution, of)
         ends = curves.interval(solution, quantity, root)
         estimate = quantity.report(quantity.scaled(quantity.estimate))  # exactly on any bound
-        grid = curves._grid(solution, quantity, 7 if costly else 61)
+        grid = curves.grid_of(solution, quantity, 7 if costly else 61)
         outside = ends[(ends < grid[0]) | (ends > grid[-1])]
         values = np.unique(np.append(grid, outside if costly else [*ends, estimate]))
         values = values[np.isfinite(values)]

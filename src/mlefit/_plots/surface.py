@@ -83,12 +83,12 @@ def _path(solution: Solution, quantity: str | Function) -> Floats:
         entries = np.vstack([entries, record.values])
     if callable(quantity) and record.converged:
         return evaluate(quantity, record.layout, entries).ravel()
-    return entries[:, curves._position(solution, quantity)]
+    return entries[:, curves.position_of(solution, quantity)]
 
 
 def _are_separate(solution: Solution, *names: str | Function) -> bool:
     """Whether each can take any of its values whatever the other is, unlike two shares."""
-    leaves = (solution.space.leaf_of(curves._position(solution, name)) for name in names)
+    leaves = (solution.space.leaf_of(curves.position_of(solution, name)) for name in names)
     return all(leaf.constraint.entrywise for leaf in leaves)
 
 
@@ -104,12 +104,12 @@ def _grid(fit: Fit, quantity: str | Function, path: Floats, values: Any, default
     path, limits = path[np.isfinite(path)], np.array([-np.inf, np.inf])
     with fit._profiling() if fit.converged else fit._working("A surface") as solution:
         if not callable(quantity):
-            limits = solution.space.limits[:, curves._position(solution, quantity)]
+            limits = solution.space.limits[:, curves.position_of(solution, quantity)]
         if not fit.converged:
             margin = 3 * _MARGIN * np.ptp(path) or max(abs(path[0]), 1.0) / 2
             low, high = np.clip([path.min() - margin, path.max() + margin], *limits)
             return np.linspace(low, high, 2 * count if values is None else count)
-        core = curves._grid(solution, curves._quantity(solution, quantity), count)
+        core = curves.grid_of(solution, curves.quantity_of(solution, quantity), count)
     core = core[np.isfinite(core)]
     width, parts = np.ptp(core), [core]
     near = path[(path > core[0] - _REACH * width) & (path < core[-1] + _REACH * width)]
@@ -126,7 +126,7 @@ def _grid(fit: Fit, quantity: str | Function, path: Floats, values: Any, default
 def _slice(solution: Solution, x: Any, y: Any, across: Floats, up: Floats) -> Floats:
     """Heights below the highest, with everything else at the end of the search."""
     space, heights = solution.space, np.full((len(up), len(across)), np.nan)
-    first, second = (curves._position(solution, name) for name in (x, y))
+    first, second = (curves.position_of(solution, name) for name in (x, y))
     everything = np.ones(space.size, bool)
     for i, j in np.ndindex(heights.shape):
         with suppress(InputError):  # no valid parameters have this pair of values

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import special
 
 from mlefit._errors import InputError, listing
 from mlefit._runtime import Array, Floats
@@ -36,11 +35,21 @@ def _for_probability(forward: Callable[[Any], Any], log_tails: Callable[[Array],
     return Link(forward, lambda eta: jnp.exp(log_tails(eta)[0]), log_tails)
 
 
+def _logit(p: Any) -> Any:
+    return np.log(p) - np.log1p(-p)
+
+
+def _probit(p: Any) -> Any:
+    from scipy.special import ndtri
+
+    return ndtri(p)
+
+
 LINKS = {
     "identity": Link(lambda value: value, lambda eta: eta),
     "log": Link(np.log, jnp.exp),
-    "logit": _for_probability(special.logit, log_logistic_tails),
-    "probit": _for_probability(special.ndtri, log_normal_tails),
+    "logit": _for_probability(_logit, log_logistic_tails),
+    "probit": _for_probability(_probit, log_normal_tails),
     "cloglog": _for_probability(lambda p: np.log(-np.log1p(-p)), log_hazard_tails),
     "loglog": _for_probability(
         lambda p: -np.log(-np.log(p)), lambda eta: log_hazard_tails(-eta)[::-1]
@@ -68,7 +77,7 @@ def spanning(low: Any, high: Any) -> Link:
         return LINKS["logit" if has_high else "log"]
     if has_low and has_high:
         return Link(
-            lambda value: special.logit((value - low) / (high - low)),
+            lambda value: _logit((value - low) / (high - low)),
             lambda eta: low + (high - low) * jax.nn.sigmoid(eta),
         )
     end, side = (low, 1) if has_low else (high, -1)
