@@ -139,8 +139,16 @@ def _shift_correction(order: int, a: Array) -> Array:
         product = shifted ** len(between) / math.prod(between)
         return (a + 0.5) * jnp.log(shifted / a) + jnp.log(product) - _SHIFT
     # The trapezoid rule's error for the integral of a derivative of log, from a to a + shift.
-    rule = (a**-order + shifted**-order) / 2 + sum(point**-order for point in between)
+    rule = (a**-order + shifted**-order) / 2 + _power_sum(between, order)
     if order == 1:
         return jnp.log(shifted / a) - rule
     integral = (a ** (1 - order) - shifted ** (1 - order)) / (order - 1)
     return (-1) ** order * math.factorial(order - 1) * (rule - integral)
+
+
+def _power_sum(points: list[Array], order: int) -> Array:
+    """``sum(point ** -order)`` over one denominator: XLA compiles each division on its own."""
+    top, bottom = 0.0, 1.0
+    for point in points:
+        top, bottom = top * point**order + bottom, bottom * point**order
+    return top / bottom
