@@ -14,7 +14,7 @@ from jax import nn
 from tabulate import tabulate
 
 import mlefit as ml
-from mlefit._data import parquet
+from mlefit._streams import parquet
 
 _FILE_ROWS = 2_000_000
 _TRUTH = np.array([-0.5, 0.8, -0.4, 0.2, 0.1])

@@ -6,7 +6,6 @@ from mlefit._api.fit import fit
 from mlefit._api.fits import Fits
 from mlefit._api.many import fit_many
 from mlefit._api.result import Fit
-from mlefit._data.streams import sharded, stream
 from mlefit._errors import FitError, InputError
 from mlefit._families.bounded import Beta, Uniform
 from mlefit._families.censoring import censored
@@ -42,6 +41,7 @@ from mlefit._parameters.constraints import (
 )
 from mlefit._regression.design import design
 from mlefit._regression.regress import regress
+from mlefit._streams.stream import sharded, stream
 
 __all__ = [
     "GEV",

@@ -11,6 +11,7 @@ from jax.scipy.stats import norm
 
 import mlefit as ml
 from mlefit._data import devices
+from mlefit._kernels import launch, program
 
 PARAMS = {"beta": np.zeros(2), "sigma": ml.positive(1.0)}
 ROWS = 300_001
@@ -58,8 +59,8 @@ def on_four_devices():
     found["many"] = many_means(data)
     # What an accelerator does: other blocks, arrays left on the device, and too little room.
     devices.on_cpu, devices.room = lambda: False, lambda: 2**22
-    ml._likelihood.program._ACCELERATOR_NUMBERS = 2**15
-    ml._likelihood.launch.compiled.cache_clear()
+    program._ACCELERATOR_NUMBERS = 2**15
+    launch.compiled.cache_clear()
     with jax.enable_x64(True):
         found["accelerator"] = fitted(data | {"x": jnp.asarray(data["x"])})
     return found

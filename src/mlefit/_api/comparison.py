@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from mlefit._api.result import Fit
-from mlefit._data.streams import together
 from mlefit._errors import InputError
 from mlefit._inference.hypotheses import Test, likelihood_ratio
 from mlefit._inference.signature import difference
@@ -16,6 +15,7 @@ from mlefit._reports.ranking import Ranking
 from mlefit._reports.side_by_side import side_by_side
 from mlefit._reports.tables import Table
 from mlefit._runtime import float64
+from mlefit._streams.stream import together
 
 
 def lr_test(null: Fit, full: Fit) -> Test:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from mlefit._api.result import Fit
-from mlefit._data.streams import together
 from mlefit._inference.covariance import NeweyWest
 from mlefit._inference.solution import Problem
 from mlefit._runtime import float64
+from mlefit._streams.stream import together
 
 
 def fit(

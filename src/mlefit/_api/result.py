@@ -12,7 +12,6 @@ import numpy as np
 
 from mlefit._api.fits import Fits
 from mlefit._api.reported import Reported
-from mlefit._data.streams import together
 from mlefit._errors import FitError, InputError
 from mlefit._inference import bootstrap, curves, hypotheses
 from mlefit._inference.derived import Derived, Function, delta, evaluate
@@ -23,6 +22,7 @@ from mlefit._inference.solution import Solution
 from mlefit._parameters.layout import pair
 from mlefit._reports.verification import Verification
 from mlefit._runtime import Floats, float64
+from mlefit._streams.stream import together
 
 Resampled: TypeAlias = Literal["bootstrap", "bca"]
 

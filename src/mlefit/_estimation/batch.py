@@ -19,11 +19,11 @@ from mlefit._data import devices
 from mlefit._data.threads import in_parallel
 from mlefit._estimation.options import Options
 from mlefit._estimation.peak import Peak, generic_direction, probe_mismatch
+from mlefit._graph.tiles import RowsNotProven
+from mlefit._kernels.launch import short_sums
+from mlefit._kernels.program import Program
 from mlefit._likelihood.lanes import Inputs, Lanes, count_bad_indices, evaluate
-from mlefit._likelihood.launch import short_sums
 from mlefit._likelihood.objective import MISSING_RULE, Method, Point
-from mlefit._likelihood.program import Program
-from mlefit._likelihood.tiles import RowsNotProven
 from mlefit._parameters.chart import Chart
 from mlefit._runtime import Array, Indices, Mask
 from mlefit._solver.trust_region import PATIENCE, PRECISION, REACH, trust_region_newton

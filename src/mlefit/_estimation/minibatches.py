@@ -20,7 +20,7 @@ from mlefit._errors import InputError
 from mlefit._estimation.ascent import Ending
 from mlefit._estimation.first_order import Optax
 from mlefit._estimation.options import Options
-from mlefit._likelihood.kernels import derivatives
+from mlefit._kernels.derivatives import derivatives
 from mlefit._likelihood.objective import Method, Objective, Point
 from mlefit._runtime import Array, Floats
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from mlefit._api.fits import Fits
-from mlefit._data.streams import Stream, together
 from mlefit._errors import InputError, listing
 from mlefit._families.fitting import numbers, prepare, prepare_many
 from mlefit._families.result import FamilyFit, fit_collection
 from mlefit._families.starts import Estimable
 from mlefit._reports.verification import Verification
 from mlefit._runtime import float64
+from mlefit._streams.stream import Stream, together
 
 
 class Family(Estimable):

@@ -12,8 +12,6 @@ import numpy as np
 
 from mlefit._data.collection import Collection, collect
 from mlefit._data.dataset import Dataset
-from mlefit._data.processes import Processes
-from mlefit._data.streams import Stream
 from mlefit._errors import InputError
 from mlefit._families import large
 from mlefit._families.censoring import Censored
@@ -34,6 +32,8 @@ from mlefit._parameters.layout import map_leaves, unflatten
 from mlefit._parameters.space import Space
 from mlefit._runtime import Array, Floats, Mask
 from mlefit._solver.trust_region import WARM
+from mlefit._streams.processes import Processes
+from mlefit._streams.stream import Stream
 
 _ARGUMENTS = {"x", "event", "truncated[0]", "truncated[1]"}
 _POOLED = 64  # data sets, from which the start for all is taken

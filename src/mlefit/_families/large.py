@@ -9,11 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from mlefit._data.processes import Processes
-from mlefit._data.reservoir import Reservoir, joined, taken
 from mlefit._errors import InputError, within
 from mlefit._families.inputs import arguments
 from mlefit._families.starts import Estimable
+from mlefit._streams.processes import Processes
+from mlefit._streams.reservoir import Reservoir, joined, taken
 
 PIECE = 2**17
 """Data with more rows is large."""

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from mlefit._data.selection import Units
 from mlefit._errors import InputError, require_count
 from mlefit._estimation.batch import Batch, Load
 from mlefit._estimation.history import Progress
@@ -17,7 +18,6 @@ from mlefit._inference.record import normal_quantile
 from mlefit._inference.solution import Solution, solve
 from mlefit._likelihood.lanes import Lanes
 from mlefit._likelihood.objective import Method, Objective
-from mlefit._likelihood.selection import Units
 from mlefit._parameters.holding import just_inside
 from mlefit._runtime import Floats, Indices
 from mlefit._solver.trust_region import WARM

@@ -12,18 +12,18 @@ from mlefit._data.buckets import bucket_lengths, padded_rows
 from mlefit._data.collection import Collection
 from mlefit._data.columns import from_array
 from mlefit._data.dataset import Dataset
+from mlefit._data.selection import Sampling
 from mlefit._errors import InputError
 from mlefit._estimation.batch import Batch, Climbs, Load
 from mlefit._estimation.history import Progress
 from mlefit._estimation.multistart import dispersed, rank
+from mlefit._graph.tracing import LogLikelihood
 from mlefit._inference.estimates import Estimates
 from mlefit._inference.record import Record
 from mlefit._inference.solution import Problem, Solution, solve
 from mlefit._likelihood.lanes import Lanes
 from mlefit._likelihood.likelihood import Likelihood
 from mlefit._likelihood.padding import Padding
-from mlefit._likelihood.selection import Sampling
-from mlefit._likelihood.tracing import LogLikelihood
 from mlefit._parameters.chart import Chart
 from mlefit._parameters.space import Space
 from mlefit._runtime import Floats, Indices

@@ -9,22 +9,22 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mlefit._data.streams import Stream, together
+from mlefit._data.selection import Sampling
 from mlefit._errors import InputError
 from mlefit._estimation.estimate import Estimate
 from mlefit._estimation.multistart import find_best
 from mlefit._estimation.options import Options
+from mlefit._graph.tracing import LogLikelihood
 from mlefit._inference.covariance import Covariance
 from mlefit._inference.record import Record
 from mlefit._likelihood.likelihood import Likelihood
 from mlefit._likelihood.objective import Method, Objective
-from mlefit._likelihood.selection import Sampling
 from mlefit._likelihood.streamed import StreamedLikelihood
-from mlefit._likelihood.tracing import LogLikelihood
 from mlefit._parameters.holding import held_entries, hold, just_inside
 from mlefit._parameters.layout import pair
 from mlefit._parameters.space import Space
 from mlefit._runtime import Floats, Mask
+from mlefit._streams.stream import Stream, together
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,1 +1,1 @@
-"""The user's function: traced, analysed, compiled and summed over the data."""
+"""A function joined with its data: checked, and summed over the rows."""

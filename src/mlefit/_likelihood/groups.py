@@ -13,8 +13,8 @@ import numpy as np
 from mlefit._data.buckets import bucket_lengths, padded_rows
 from mlefit._data.columns import from_array
 from mlefit._data.dataset import Dataset
+from mlefit._graph.tracing import LogLikelihood, Trace, trace
 from mlefit._likelihood.padding import Padding
-from mlefit._likelihood.tracing import LogLikelihood, Trace, trace
 from mlefit._parameters.space import Space
 from mlefit._runtime import Array, Indices
 

@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlefit._likelihood import slips
-from mlefit._likelihood.graph import Values
-from mlefit._likelihood.kernels import derivatives
-from mlefit._likelihood.program import Constants, Program
-from mlefit._likelihood.rows import row_axis
+from mlefit._graph.graph import Values
+from mlefit._graph.rows import row_axis
+from mlefit._kernels import slips
+from mlefit._kernels.derivatives import derivatives
+from mlefit._kernels.program import Constants, Program
 from mlefit._likelihood.term import Term
 from mlefit._runtime import Array, Floats
 

@@ -12,18 +12,19 @@ import numpy as np
 from mlefit._data.blocks import Block, Blocks
 from mlefit._data.columns import Column
 from mlefit._data.dataset import Dataset
-from mlefit._data.processes import Processes
+from mlefit._data.selection import Sampling, Units, select_rows
 from mlefit._errors import InputError, name_rows
-from mlefit._likelihood import groups, slips
-from mlefit._likelihood.kernels import derivatives, gradient
+from mlefit._graph.tracing import LogLikelihood, Trace, takes_mask, trace, trace_total
+from mlefit._kernels import slips
+from mlefit._kernels.derivatives import derivatives, gradient
+from mlefit._kernels.scores import scores
+from mlefit._likelihood import groups
 from mlefit._likelihood.mixing import changes_the_model, mixes_rows
 from mlefit._likelihood.padding import Padding
-from mlefit._likelihood.scores import scores
-from mlefit._likelihood.selection import Sampling, Units, select_rows
 from mlefit._likelihood.term import Term, spread_over
-from mlefit._likelihood.tracing import LogLikelihood, Trace, takes_mask, trace, trace_total
 from mlefit._parameters.space import Space
 from mlefit._runtime import Array, Floats, Indices
+from mlefit._streams.processes import Processes
 
 _SMALL_WORK = 2**19  # numbers
 _COLUMNS_PER_GRADIENT = 24  # of a Gram product

@@ -14,9 +14,9 @@ import numpy as np
 
 from mlefit._data.dataset import Dataset
 from mlefit._errors import InputError
-from mlefit._likelihood.fingerprint import fingerprint
-from mlefit._likelihood.rows import independent_rows
-from mlefit._likelihood.tracing import Trace
+from mlefit._graph.fingerprint import fingerprint
+from mlefit._graph.rows import independent_rows
+from mlefit._graph.tracing import Trace
 from mlefit._parameters.chart import Chart
 from mlefit._parameters.space import Space
 from mlefit._runtime import Floats

@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from mlefit._data.dataset import Dataset
+from mlefit._graph.rows import ignores_padding, row_axis
+from mlefit._graph.tiles import Tile, weigh
+from mlefit._graph.tracing import LogLikelihood, Trace, call, takes_mask, trace
 from mlefit._likelihood.mixing import UNUSUAL_LENGTH, same_function
-from mlefit._likelihood.rows import ignores_padding, row_axis
-from mlefit._likelihood.tiles import Tile, weigh
-from mlefit._likelihood.tracing import LogLikelihood, Trace, call, takes_mask, trace
 from mlefit._parameters.layout import by_name
 from mlefit._parameters.space import Space
 from mlefit._runtime import Array, Indices

@@ -12,20 +12,20 @@ import numpy as np
 from mlefit._data.blocks import Block, Blocks, Streamed
 from mlefit._data.columns import Column, from_array
 from mlefit._data.dataset import Dataset
-from mlefit._data.processes import Processes, out_of_step
-from mlefit._data.streams import Stream
+from mlefit._data.selection import Sampling, Units
 from mlefit._errors import InputError, name_rows, within
-from mlefit._likelihood import slips
+from mlefit._graph.rows import independent_rows, row_axis
+from mlefit._graph.tracing import LogLikelihood, Trace
+from mlefit._kernels import slips
+from mlefit._kernels.scores import scores
 from mlefit._likelihood.likelihood import Likelihood, require_rows
 from mlefit._likelihood.mixing import UNUSUAL_LENGTH, changes_the_model, same_function
-from mlefit._likelihood.reading import Chunk, Reading, reblocked
-from mlefit._likelihood.rows import independent_rows, row_axis
-from mlefit._likelihood.scores import scores
-from mlefit._likelihood.selection import Sampling, Units
-from mlefit._likelihood.survey import Survey
 from mlefit._likelihood.term import Term, spread_over
-from mlefit._likelihood.tracing import LogLikelihood, Trace
 from mlefit._runtime import Array, Floats
+from mlefit._streams.processes import Processes, out_of_step
+from mlefit._streams.reading import Chunk, Reading, reblocked
+from mlefit._streams.stream import Stream
+from mlefit._streams.survey import Survey
 
 _SAMPLE_PER_COORDINATE = 32
 _WEIGHTS = Column("weights", (0,), np.dtype(float), lambda: np.empty(0))

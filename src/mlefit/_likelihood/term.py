@@ -13,13 +13,13 @@ import numpy as np
 from mlefit._data import devices
 from mlefit._data.blocks import Blocks, Streamed, Whole
 from mlefit._data.columns import Column, from_array
-from mlefit._likelihood import slips
-from mlefit._likelihood.kernels import derivatives
-from mlefit._likelihood.launch import ahead, compiled
-from mlefit._likelihood.program import Program
-from mlefit._likelihood.rows import independent_rows, row_axis
-from mlefit._likelihood.tiles import RowsNotProven
-from mlefit._likelihood.tracing import Trace
+from mlefit._graph.rows import independent_rows, row_axis
+from mlefit._graph.tiles import RowsNotProven
+from mlefit._graph.tracing import Trace
+from mlefit._kernels import slips
+from mlefit._kernels.derivatives import derivatives
+from mlefit._kernels.launch import ahead, compiled
+from mlefit._kernels.program import Program
 from mlefit._runtime import Array, Floats, Indices, Mask
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from mlefit._data.selection import Sampling
 from mlefit._data.threads import in_parallel
 from mlefit._errors import InputError
-from mlefit._likelihood.selection import Sampling
 from mlefit._parameters.constraints import Constraint, real
 from mlefit._regression.formula import (
     Formula,

@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
+from mlefit._data.selection import Missing, Sampling
 from mlefit._errors import InputError, listing
 from mlefit._families.declaration import Params
 from mlefit._inference.derived import Derived
 from mlefit._inference.record import Record, normal_quantile
-from mlefit._likelihood.selection import Missing, Sampling
 from mlefit._regression.formula import PerRow
 from mlefit._regression.links import spanning
 from mlefit._regression.regression import Regression

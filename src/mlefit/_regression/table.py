@@ -9,8 +9,8 @@ import numpy as np
 
 from mlefit._data.columns import from_array, is_series
 from mlefit._data.dataset import Dataset, as_narwhals
+from mlefit._data.selection import Sampling, select_rows
 from mlefit._errors import InputError, import_extra, name_rows
-from mlefit._likelihood.selection import Sampling, select_rows
 from mlefit._runtime import Floats, Indices, Mask
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from math import prod
 from typing import Any
 
-from mlefit._likelihood.graph import Graph, Node
+from mlefit._graph.graph import Graph, Node
 
 _REARRANGE = frozenset({"broadcast_in_dim", "squeeze", "transpose"})
 _EXTREMES = frozenset({"reduce_and", "reduce_max", "reduce_min", "reduce_or"})

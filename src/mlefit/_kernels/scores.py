@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import jax
 
-from mlefit._likelihood.program import Constants, Program, Rows
+from mlefit._kernels.program import Constants, Program, Rows
 from mlefit._runtime import Array
 
 _STEP = 1e-3  # directions are a standard error long

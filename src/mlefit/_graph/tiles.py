@@ -13,8 +13,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mlefit._likelihood.graph import Apply, Graph, Node
-from mlefit._likelihood.rows import (
+from mlefit._graph.graph import Apply, Graph, Node
+from mlefit._graph.rows import (
     has_one_test,
     resized,
     row_axis,
@@ -22,7 +22,7 @@ from mlefit._likelihood.rows import (
     sums_rows,
     touches_rows,
 )
-from mlefit._likelihood.shortcuts import takes_shortcut, with_shortcuts
+from mlefit._graph.shortcuts import takes_shortcut, with_shortcuts
 from mlefit._runtime import Array
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mlefit._likelihood.graph import Graph, Node
-from mlefit._likelihood.rows import resized
+from mlefit._graph.graph import Graph, Node
+from mlefit._graph.rows import resized
 
 
 def numbering(graph: Graph) -> dict[int, int]:

@@ -15,9 +15,9 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
-from mlefit._likelihood.graph import Values
-from mlefit._likelihood.program import Constants, Program, Rows
-from mlefit._likelihood.rows import row_axis
+from mlefit._graph.graph import Values
+from mlefit._graph.rows import row_axis
+from mlefit._kernels.program import Constants, Program, Rows
 from mlefit._runtime import Array
 
 _NUMBERS_AT_ONCE = 2**22  # in one array, when several directions are differentiated together

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mlefit._likelihood.graph import Node
+from mlefit._graph.graph import Node
 from mlefit._runtime import Array
 from mlefit._special.elementary import reciprocal
 from mlefit._special.gamma import digamma

@@ -15,9 +15,9 @@ import numpy as np
 from mlefit._data.columns import Column
 from mlefit._data.dataset import Dataset
 from mlefit._errors import InputError
-from mlefit._likelihood.graph import Graph, Values
-from mlefit._likelihood.positions import without_positions
-from mlefit._likelihood.rows import sums_rows
+from mlefit._graph.graph import Graph, Values
+from mlefit._graph.positions import without_positions
+from mlefit._graph.rows import sums_rows
 from mlefit._parameters.space import Leaf, Space
 from mlefit._runtime import Array
 

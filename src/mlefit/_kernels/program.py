@@ -14,13 +14,13 @@ import numpy as np
 from mlefit._data import devices
 from mlefit._data.blocks import Blocking
 from mlefit._data.buffers import Window
-from mlefit._likelihood.fingerprint import fingerprint, numbering
-from mlefit._likelihood.graph import Apply, Node, Values
-from mlefit._likelihood.guards import Guarded
-from mlefit._likelihood.rows import row_axis, touches_rows
-from mlefit._likelihood.shortcuts import with_shortcuts
-from mlefit._likelihood.tiles import Tile, weigh
-from mlefit._likelihood.tracing import Trace
+from mlefit._graph.fingerprint import fingerprint, numbering
+from mlefit._graph.graph import Apply, Node, Values
+from mlefit._graph.guards import Guarded
+from mlefit._graph.rows import row_axis, touches_rows
+from mlefit._graph.shortcuts import with_shortcuts
+from mlefit._graph.tiles import Tile, weigh
+from mlefit._graph.tracing import Trace
 from mlefit._runtime import Array
 
 Sums = TypeVar("Sums")

@@ -15,7 +15,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
-from mlefit._likelihood.graph import Apply, Graph, Node
+from mlefit._graph.graph import Apply, Graph, Node
 from mlefit._runtime import Array
 
 _CONSTANT_SLOPE = {"abs", "add", "clamp", "convert_element_type", "copy", "neg", "select_n", "sub"}

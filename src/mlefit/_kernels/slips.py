@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from mlefit._errors import InputError, listing, name_rows
-from mlefit._likelihood.graph import Apply, Graph, Node, Values
-from mlefit._likelihood.program import Constants, Program, Rows
-from mlefit._likelihood.rows import has_one_test
-from mlefit._likelihood.tracing import Trace
+from mlefit._graph.graph import Apply, Graph, Node, Values
+from mlefit._graph.rows import has_one_test
+from mlefit._graph.tracing import Trace
+from mlefit._kernels.program import Constants, Program, Rows
 from mlefit._runtime import Array, Floats
 
 _INDEXING = {"dynamic_slice", "dynamic_update_slice", "gather", "scatter", "scatter-add"}

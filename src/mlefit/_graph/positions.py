@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mlefit._likelihood.graph import Graph, Node, Values
+from mlefit._graph.graph import Graph, Node, Values
 
 _INDICES = (np.int32, np.int64)
 

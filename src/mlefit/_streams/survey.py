@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mlefit._data.processes import Processes
-from mlefit._data.reservoir import Reservoir
-from mlefit._likelihood.reading import Chunk, Reading
+from mlefit._streams.processes import Processes
+from mlefit._streams.reading import Chunk, Reading
+from mlefit._streams.reservoir import Reservoir
 
 _SAMPLE_ROWS = 2**19
 _SAMPLE_NUMBERS = 2**22

@@ -14,10 +14,10 @@ from mlefit._data.blocks import Block
 from mlefit._data.buffers import buffers
 from mlefit._data.columns import Column, from_labels
 from mlefit._data.dataset import Dataset
-from mlefit._data.streams import Stream
+from mlefit._data.selection import Sampling, rows_kept
 from mlefit._errors import InputError, listing, within
-from mlefit._likelihood.selection import Sampling, rows_kept
 from mlefit._runtime import Indices
+from mlefit._streams.stream import Stream
 
 _CHUNK = 2**17  # rows; a longer piece is cut, so that nothing made from it is large
 

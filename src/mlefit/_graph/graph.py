@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from mlefit._likelihood.elementwise import is_elementwise
+from mlefit._graph.elementwise import is_elementwise
 from mlefit._runtime import Array
 from mlefit._special.gamma import betaln
 

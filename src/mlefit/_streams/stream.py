@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import jax
 
-from mlefit._data import parquet
-from mlefit._data.processes import Distributed, Processes
 from mlefit._errors import InputError
+from mlefit._streams import parquet
+from mlefit._streams.processes import Distributed, Processes
 
 Keys: TypeAlias = Collection[Any] | None
 Read: TypeAlias = Callable[[Keys], Iterable[tuple[str, Any]]]

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 
 from mlefit._data import devices
 from mlefit._data.threads import in_background
-from mlefit._likelihood.kernels import derivatives
-from mlefit._likelihood.program import Constants, Program
+from mlefit._kernels.derivatives import derivatives
+from mlefit._kernels.program import Constants, Program
 from mlefit._runtime import Array
 
 _PREPARED: WeakSet[Callable[..., Array]] = WeakSet()

@@ -1,0 +1,1 @@
+"""The user's function as a graph of operations, and what can be proven about its rows."""
