@@ -88,3 +88,12 @@ def test_the_parametric_bootstrap_of_a_normal_has_its_sampling_laws(rng):
     assert stats.kstest(N * fits.params["sigma"] ** 2 / x.var(), "chi2", (N - 1,)).pvalue > 0.01
     assert_allclose(fits[7].params["mu"], fits.params["mu"][7], rtol=1e-6)
     assert_array_equal(fit.bootstrap(1000, parametric=True).loglik, fits.loglik)
+
+
+def test_a_mixture_s_replicates_keep_their_components_and_never_a_spike(rng):
+    x = np.append(rng.normal(0, 1, 60), [5.0, 5.01, 5.02, 5.5, 6.5, 7.0])
+    fits = ml.Mixture(ml.Normal(), ml.Normal()).fit(x).bootstrap(30)
+    small = fits.params["components"][1]
+    assert np.nanmin(small["mu"]) > 2
+    assert np.nanmin(small["sigma"]) > 0.02
+    assert any("collapsed onto" in message for message in fits.failures.values())

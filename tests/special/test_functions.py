@@ -18,6 +18,10 @@ quick = settings(max_examples=60, deadline=None, derandomize=True, database=None
 QUICKLY = {"xla_backend_optimization_level": 0}
 
 
+def log1p_ratio(x):
+    return elementary.unbend(1.0, x)
+
+
 def from_one_tail(log_tail, is_lower):
     return np.array([log_tail, mp.log1p(-mp.exp(log_tail))])[:: 1 if is_lower else -1]
 
@@ -45,7 +49,7 @@ def exact_beta_tails(a, b, x):
 AROUND_ZERO = [[x] for x in (-0.9, -0.0201, -0.0199, -1e-9, 1e-30, 0.0199, 0.0201, 0.5, 30)]
 SIZES = [1e-6, 0.5, 1, 8.99, 9.01, 1e3, 1e12]
 CASES = {
-    elementary.log1p_ratio: (lambda x: mp.log1p(x) / x, AROUND_ZERO),
+    log1p_ratio: (lambda x: mp.log1p(x) / x, AROUND_ZERO),
     elementary.expm1_ratio: (lambda x: mp.expm1(x) / x, [*AROUND_ZERO, [-800]]),
     elementary.log_factorial_ratio: (lambda x: mp.loggamma(1 + x) / x, AROUND_ZERO),
     elementary.log1mexp: (
@@ -126,7 +130,7 @@ def test_values_and_two_derivatives_match_mpmath(function):
 
 @pytest.mark.parametrize(
     ("function", "expected"),
-    [(elementary.log1p_ratio, [1, -1 / 2, 2 / 3]), (elementary.expm1_ratio, [1, 1 / 2, 1 / 3])],
+    [(log1p_ratio, [1, -1 / 2, 2 / 3]), (elementary.expm1_ratio, [1, 1 / 2, 1 / 3])],
 )
 def test_ratios_are_smooth_at_zero(function, expected):
     with float64():

@@ -25,6 +25,7 @@ from mlefit._families.inputs import (
     own_options,
 )
 from mlefit._families.starts import Estimable
+from mlefit._inference.estimates import Estimates
 from mlefit._inference.many import Model
 from mlefit._inference.solution import Problem, Solution
 from mlefit._parameters.constraints import Constraint
@@ -106,6 +107,14 @@ class Fitter:
 
         own_params = self.params if alone else None
         return Model(problem, self.solve, own_params, is_final if family.has_many_maxima else None)
+
+    def fail_collapsed(self, estimates: Estimates, nobs: float | None) -> None:
+        """Replicates are not put in order, so that each component stays with the estimate's."""
+        for i in np.flatnonzero(estimates.converged).tolist():
+            if reason := self.family.collapse(
+                unflatten(estimates.layout, estimates.values[i]), nobs
+            ):
+                estimates.fail(i, "unbounded", reason)
 
     def _start(self, data: Mapping[str, Any]) -> Params:
         x, conditions = arguments(data)

@@ -91,7 +91,11 @@ class FamilyFit(Fit):
                 "Resampled rows never pass the extremes of the data, which are this family's "
                 "estimates, so their bootstrap is wrong. Use bootstrap(parametric=True)."
             )
-        return super().bootstrap(replications, seed, progress=progress)
+        fits = super().bootstrap(replications, seed, progress=progress)
+        if self._fitter.family.has_many_maxima:
+            with float64():
+                self._fitter.fail_collapsed(fits._estimates, self.nobs)
+        return fits
 
     def _like(self, solution: Solution) -> Self:
         return type(self)(solution, self._fitter, self._data, self._options)

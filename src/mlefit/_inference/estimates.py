@@ -72,15 +72,18 @@ class Estimates:
         if self.factors is not None:
             self.factors[members] = natural
 
-    def add(self, member: int, result: Record | InputError) -> None:
+    def fail(self, member: int, status: str, message: str) -> None:
         self.values[member] = self.se[member] = self.loglik[member] = np.nan
+        self.status[member], self.messages[member] = status, message
+
+    def add(self, member: int, result: Record | InputError) -> None:
         if isinstance(result, InputError):
-            self.status[member], self.messages[member] = "invalid", str(result)
+            self.fail(member, "invalid", str(result))
+            return
+        if not result.converged:
+            self.fail(member, result.status, result.message)
             return
         self.status[member] = result.status
-        if not result.converged:
-            self.messages[member] = result.message
-            return
         self.values[member], self.se[member] = result.values, result.se
         self.loglik[member] = result.loglik
         if self.factors is not None:

@@ -42,11 +42,6 @@ def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
     return total
 
 
-def log1p_ratio(x: Array) -> Array:
-    """``log(1 + x) / x``, smooth through 0."""
-    return unbend(1.0, x)
-
-
 def unbend(x: Array, bend: Array) -> Array:
     """``log(1 + bend x) / bend``, which goes smoothly through ``x`` at ``bend = 0``."""
     return _unbend(0, jnp.asarray(x, float), jnp.asarray(bend, float))
