@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -14,12 +14,13 @@ from mlefit._api.fits import Fits
 from mlefit._api.reported import Reported
 from mlefit._errors import FitError, InputError
 from mlefit._inference import bootstrap, curves, hypotheses
-from mlefit._inference.derived import Derived, Function, delta, evaluate
+from mlefit._inference.derived import Function, delta, evaluate, names_of
 from mlefit._inference.profile import HigherMaximum
 from mlefit._inference.record import Record, normal_quantile
 from mlefit._inference.signature import Signature, signature_of
 from mlefit._inference.solution import Solution
 from mlefit._parameters.layout import pair
+from mlefit._reports.derived import Derived
 from mlefit._reports.verification import Verification
 from mlefit._runtime import Floats, float64
 from mlefit._streams.stream import together
@@ -79,13 +80,23 @@ class Fit(Reported):
         replications: int | Fits = 2000,
         seed: int = 0,
     ) -> Derived:
-        """The estimate, standard error and interval of ``fn(p)``, a scalar or an array.
+        """The estimate, standard error and interval of ``fn(p)``: a number, array or dict.
 
         The methods are those of ``confint``. For ``"profile"``, write ``fn`` with ``jax.numpy``.
         """
         record, root = self._record, normal_quantile(level)
         record.require_maximum("derive")
         with float64():
+            if names := names_of(fn, record):
+                if method in ("bootstrap", "bca") and not isinstance(replications, Fits):
+                    replications = self.bootstrap(replications, seed)
+                parts = {
+                    name: self.derive(
+                        partial(_item, fn, name), level, method, replications=replications
+                    )
+                    for name in names
+                }
+                return Derived.by_name(parts, level, method)
             estimate, factor = delta(fn, record)
             se = np.linalg.norm(factor, axis=-1)
             if method == "delta":
@@ -102,7 +113,8 @@ class Fit(Reported):
                 raise InputError(
                     f"method must be 'delta', 'profile', 'bootstrap' or 'bca', not {method!r}."
                 )
-        return Derived(estimate, se, *np.moveaxis(ends.reshape(*estimate.shape, 2), -1, 0))
+        lower, upper = np.moveaxis(ends.reshape(*estimate.shape, 2), -1, 0)
+        return Derived(estimate, se, lower, upper, level, method)
 
     def profile(self, of: str | Function, values: Any = 41) -> curves.Profile:
         """The profile log-likelihood of one entry, by label, or of a scalar function.
@@ -249,6 +261,10 @@ class Fit(Reported):
             estimate, slopes = linearised(replace(self._record, factor=factor))
             slopes = slopes.reshape(estimate.size, -1)
             return estimate.ravel(), bootstrap.accelerations(solution, slopes)
+
+
+def _item(function: Function, name: Any, p: dict[str, Any]) -> Any:
+    return function(p)[name]
 
 
 def restore(fields: dict[str, Any], signature: Signature) -> Fit:

@@ -149,7 +149,10 @@ def is_series(value: Any) -> bool:
 
 
 def _not_numbers(name: str, kind: str) -> NotNumbers:
-    return NotNumbers(f"{name} holds {kind}, where the log-likelihood needs numbers. Encode it.")
+    return NotNumbers(
+        f"{name} holds {kind}, where the log-likelihood needs numbers. Encode it before fitting"
+        + (': ml.design("~ name", frame).matrix makes dummy columns.' if "text" in kind else ".")
+    )
 
 
 def _read(series: Any) -> Any:

@@ -13,6 +13,18 @@ class Frame(dict[Any, Any]):
     def __len__(self) -> int:
         raise TypeError("a frame arrives as a dict of columns. For its rows, use len(data[name]).")
 
+    def __getitem__(self, key: Any) -> Any:
+        """A list of names gives those columns as a matrix."""
+        if isinstance(key, list):
+            return jax.numpy.column_stack([self[name] for name in key])
+        return super().__getitem__(key)
+
+    def __matmul__(self, other: Any) -> Any:
+        raise TypeError(
+            "a frame arrives as a dict of columns. For a matrix, write data[['a', 'b']], or pass "
+            "frame.to_numpy(float)."
+        )
+
     def __bool__(self) -> bool:
         return True
 

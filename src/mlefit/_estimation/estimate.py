@@ -13,6 +13,8 @@ from mlefit._estimation.search import Failure, Maximum
 from mlefit._parameters.space import Space
 from mlefit._runtime import Floats, Mask
 
+ORDINARY = "Converged to an interior maximum."
+
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
@@ -96,7 +98,7 @@ def _describe(space: Space, on_bound: Mask, kinked: Mask) -> str:
     def names(entries: Mask) -> str:
         return listing([space.labels[i] for i in np.flatnonzero(entries & ~space.repeats)])
 
-    sentences = ["Converged to an interior maximum."]
+    sentences = [ORDINARY]
     if on_bound.any():
         sentences = [
             f"The maximum is on a bound of {names(on_bound)}. No standard error exists "

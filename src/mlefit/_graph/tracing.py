@@ -46,6 +46,10 @@ _ADVICE: dict[type[Exception], str] = {
         "array shapes do. Use jax.numpy: jnp.log for math.log. Compute shapes before fitting."
     ),
 }
+_REMEDIES = {
+    "Indexer must have integer": ". Give a column that is an index an integer type: .astype(int).",
+    "'Frame' object has no attribute": ". A frame arrives as a dict: write data['name'].",
+}
 
 
 @dataclass(frozen=True)
@@ -198,6 +202,8 @@ def _explain(error: Exception, space: Space, dataset: Dataset) -> InputError:
     for kind, advice in _ADVICE.items():
         if isinstance(error, kind):
             return InputError(f"The log-likelihood {advice}")
+    if "truth value of an array" in str(error):
+        return InputError(f"The log-likelihood {_ADVICE[jax.errors.TracerBoolConversionError]}")
     if isinstance(error, KeyError) and error.args:
         key, names = error.args[0], [leaf.name for leaf in space.leaves]
         if key in dataset.unreadable:
@@ -206,4 +212,5 @@ def _explain(error: Exception, space: Space, dataset: Dataset) -> InputError:
         return InputError(
             f"The log-likelihood looks up {key!r}. The parameters are {names}.{columns}"
         )
-    return InputError(f"The log-likelihood raised {type(error).__name__}: {error}")
+    remedy = next((advice for words, advice in _REMEDIES.items() if words in str(error)), "")
+    return InputError(f"The log-likelihood raised {type(error).__name__}: {error}{remedy}")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import jax
@@ -18,16 +18,6 @@ Function: TypeAlias = Callable[[dict[str, Any]], Any]
 
 _STEP = 1e-2  # standard errors
 _WORTH_COMPILING = 400  # calls
-
-
-@dataclass(frozen=True, eq=False)
-class Derived:
-    """A function of the parameters. Each field has the shape of its value."""
-
-    estimate: Floats
-    se: Floats
-    lower: Floats
-    upper: Floats
 
 
 def evaluate(function: Function, layout: Layout, entries: Floats) -> Floats:
@@ -48,10 +38,19 @@ def evaluate(function: Function, layout: Layout, entries: Floats) -> Floats:
             pass
     try:
         return np.array([np.asarray(at(line), float) for line in entries])
-    except (KeyError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError) as error:
         raise InputError(
-            f"The function must take the dict of parameters and return numbers: {error!r}."
+            f"The function must take the dict of parameters and return numbers: {error!r}. "
+            "The entries of an array go by position, not by name."
         ) from error
+
+
+def names_of(function: Function, record: Record) -> list[Any]:
+    """The keys of a function that returns a dict. Any failure is left for `evaluate` to explain."""
+    with suppress(LookupError, TypeError, ValueError):
+        if isinstance(value := function(record.nested(record.values)), Mapping):
+            return list(value)
+    return []
 
 
 def linearise(

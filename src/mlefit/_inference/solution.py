@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal
@@ -17,6 +17,7 @@ from mlefit._estimation.options import Options
 from mlefit._graph.tracing import LogLikelihood
 from mlefit._inference.covariance import Covariance
 from mlefit._inference.record import Record
+from mlefit._kernels.slips import is_a_mean
 from mlefit._likelihood.likelihood import Likelihood
 from mlefit._likelihood.objective import Method, Objective
 from mlefit._likelihood.streamed import StreamedLikelihood
@@ -173,8 +174,6 @@ def solve(problem: Problem, objective: Objective, start: Floats, free: Mask) -> 
         """The search's value without the prior, and on the scale of the user's weights."""
         return float((value - likelihood.log_prior(u[None])[0]) * likelihood.weight_scale)
 
-    by_differences = objective.method is Method.DIFFERENCES
-    note = " Derivatives came from finite differences, as JAX's were missing or wrong."
     record = Record(
         layout=space.layout,
         labels=space.labels,
@@ -190,8 +189,10 @@ def solve(problem: Problem, objective: Objective, start: Floats, free: Mask) -> 
         nparams=int(free.sum()),
         dropped=likelihood.dropped,
         status=estimate.status,
-        message=estimate.message + note * by_differences,
-        by_differences=by_differences,
+        message=" ".join(
+            [estimate.message, *_notes(objective, estimate, best.trail.path[0].value)]
+        ),
+        by_differences=objective.method is Method.DIFFERENCES,
         errors=covariance.describe(problem.sampling.cluster, problem.prior is not None),
         robust=covariance.robust,
         has_prior=problem.prior is not None,
@@ -212,3 +213,15 @@ def solve(problem: Problem, objective: Objective, start: Floats, free: Mask) -> 
         ],
     )
     return Solution(problem, objective, covariance, free, estimate, record)
+
+
+def _notes(objective: Objective, estimate: Estimate, first_value: float) -> Iterator[str]:
+    if objective.method is Method.DIFFERENCES:
+        yield "Derivatives came from finite differences, as JAX's were missing or wrong."
+    if is_a_mean(objective.likelihood.terms[0].trace):
+        yield (
+            "The function returns a mean over the rows, so these standard errors are those of a "
+            "single row. For those of the sample, return the rows' values or their sum."
+        )
+    if estimate.status in ("unbounded", "stalled") and first_value > 0:
+        yield "The function was positive from the start: is it a log, and without a minus sign?"

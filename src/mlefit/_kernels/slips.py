@@ -12,7 +12,7 @@ import numpy as np
 
 from mlefit._errors import InputError, listing, name_rows
 from mlefit._graph.graph import Apply, Graph, Node, Values
-from mlefit._graph.rows import has_one_test
+from mlefit._graph.rows import has_one_test, sums_rows
 from mlefit._graph.tracing import Trace
 from mlefit._kernels.program import Constants, Program, Rows
 from mlefit._runtime import Array, Floats
@@ -43,6 +43,19 @@ def refuse_square_result(trace: Trace) -> None:
             f"The log-likelihood has shape ({n}, {n}): an array of shape ({n}, 1) was broadcast "
             f"against one of shape ({n},). Flatten {listing(columns) or 'the first'} with .ravel()."
         )
+
+
+def is_a_mean(trace: Trace) -> bool:
+    """Whether the result is a sum over the rows, divided by their number."""
+    graph, n = trace.graph, trace.length
+    makers = {value: node for node in graph.nodes for value in node.outputs}
+    node = makers.get(graph.outputs[0])
+    while node and node.name in ("neg", "convert_element_type"):
+        node = makers.get(node.inputs[0])
+    if not (n and node and node.name == "div" and (total := makers.get(node.inputs[0]))):
+        return False
+    divisor = (graph.constants | trace.captured).get(node.inputs[1])
+    return sums_rows(graph, total, n) and not trace.is_tuple and bool(np.all(divisor == n))
 
 
 def indexing_nodes(graph: Graph, given: Sequence[int]) -> list[Node]:

@@ -44,7 +44,8 @@ def changes_the_model(option: str) -> InputError:
     return InputError(
         f"{option} would change this model: the log-likelihood of a row depends on other rows "
         "or on how many there are, as with a lag, x.mean() or len(x). Compute such terms "
-        "before fitting and pass them in the data."
+        "before fitting and pass them in the data. A recursion cannot be: mask its gaps with "
+        "missing='keep', and take intervals from a profile or from ml.simulate."
     )
 
 

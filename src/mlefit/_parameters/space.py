@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -134,6 +134,13 @@ class Space:
 
     def _add(self, name: str, spec: Any) -> Indices:
         constraint = spec if isinstance(spec, Constraint) else real(spec)
+        index: Any = getattr(constraint.value, "index", None)  # a pandas series names its entries
+        if (
+            constraint.names is None
+            and getattr(index, "is_unique", False)
+            and np.ndim(constraint.value) == 1
+        ):
+            constraint = replace(constraint, names=list(index))
         start = _numbers(name, constraint)
         used = self.leaves[-1].coordinates.stop if self.leaves else 0
         listed = self.leaves[-1].entries.stop if self.leaves else 0

@@ -32,23 +32,24 @@ def surface(
     xs: Any = None,
     ys: Any = None,
     *,
+    path: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
     """Joint confidence regions for two entries or functions, with the optimiser's path.
 
     Other parameters are profiled out. A failed fit has no such regions: it shows the likelihood
     around its path, with other parameters where they ended. ``xs`` and ``ys`` are the values to
-    evaluate at, or their number.
+    evaluate at, or their number. ``path=False`` marks only where the search ended.
     """
     require_fit(fit)
     if x == y:
         raise InputError("A surface needs two different quantities.")
     costly = is_costly(fit)
     with fit._working("A surface") as solution:
-        paths = [_path(solution, quantity) for quantity in (x, y)]
+        paths = [_path(solution, quantity)[0 if path else -1 :] for quantity in (x, y)]
     across, up = (
-        _grid(fit, quantity, path, values, 5 if costly else 23)
-        for quantity, path, values in zip((x, y), paths, (xs, ys), strict=True)
+        _grid(fit, quantity, own, values, 5 if costly else 23)
+        for quantity, own, values in zip((x, y), paths, (xs, ys), strict=True)
     )
     if fit.converged:
         profiled = (
@@ -187,4 +188,4 @@ def _draw_path(ax: Axes, fit: Fit, x: Floats, y: Floats) -> None:
     ax.plot(x[0], y[0], "o", color="C1", markerfacecolor="white", markersize=5)
     marker, name = ("*", "estimate") if fit.converged else ("X", "last point")
     (end,) = ax.plot(x[-1], y[-1], marker, color=INK, markersize=7, label=name)
-    legend(ax, [path, end] if fit.steps else [end])
+    legend(ax, [path, end] if len(x) > 1 else [end])

@@ -103,6 +103,9 @@ class Design:
         """Coefficients of zero, which carry the columns' names into the fit."""
         return real(np.zeros(len(self.names)), names=self.names)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.array(self.matrix, dtype, copy=copy)
+
     def encode(self, data: Any) -> Floats:
         """The matrix for other rows, with the levels, centres and knots of the first."""
         with float64():

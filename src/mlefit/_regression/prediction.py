@@ -15,13 +15,13 @@ import numpy as np
 from mlefit._data.selection import Missing, Sampling
 from mlefit._errors import InputError, listing
 from mlefit._families.declaration import Params
-from mlefit._inference.derived import Derived
 from mlefit._inference.record import Record, normal_quantile
 from mlefit._regression.formula import PerRow
 from mlefit._regression.links import spanning
 from mlefit._regression.regression import Regression
 from mlefit._regression.statement import by_parameter, finite
 from mlefit._regression.table import Table
+from mlefit._reports.derived import Derived
 from mlefit._runtime import Array, Floats
 
 Quantity: TypeAlias = Callable[[Params], Array]
@@ -75,7 +75,8 @@ def predict(
 
         each = np.stack([quantile(share) for share in np.ravel(q)], axis=-1)
         fields = each.reshape(-1, 4, *np.shape(q))
-    return Derived(*np.moveaxis(new.rows.spread(fields), 1, 0))
+    estimate, se, lower, upper = np.moveaxis(new.rows.spread(fields), 1, 0)
+    return Derived(estimate, se, lower, upper, level, "delta")
 
 
 class _NewRows:

@@ -10,13 +10,13 @@ from mlefit._api.fits import Fits
 from mlefit._api.result import Fit
 from mlefit._errors import InputError
 from mlefit._families.family import Family
-from mlefit._inference.derived import Derived
 from mlefit._inference.solution import Solution
 from mlefit._regression.formula import callers_variables
 from mlefit._regression.prediction import predict
 from mlefit._regression.regression import Regression
 from mlefit._regression.statement import Statement
 from mlefit._regression.table import Table
+from mlefit._reports.derived import Derived
 from mlefit._runtime import float64
 
 

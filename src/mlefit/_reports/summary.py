@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from mlefit._estimation.estimate import ORDINARY
 from mlefit._inference.record import Record
 from mlefit._reports.export import columns
 from mlefit._reports.tables import Table, to_precision
@@ -21,8 +22,7 @@ def summarise(record: Record, level: float, pvalues: bool) -> Table:
         )
         cells = cells if se > 0 else [cells[0]] + [""] * (len(cells) - 1)
         rows.append([record.labels[i], *cells] + [flags[i]] * any(flags))
-    ordinary = record.status == "converged" and not (record.kinked.any() or record.by_differences)
-    notes = [] if ordinary else [record.message]
+    notes = [] if record.message == ORDINARY else [record.message]
     return Table(_heading(record, level), ["", *titles] + [""] * any(flags), rows, notes)
 
 
