@@ -2,17 +2,20 @@
 
 import jax
 import jax.numpy as jnp
+import mpmath as mp
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.scipy import special, stats
 from scipy import special as exact
+from scipy.optimize import brentq
 
 import mlefit as ml
 from mlefit._data.blocks import Blocking, Blocks
 from mlefit._data.columns import from_array
 from mlefit._special.gamma import betaln, digamma
+from mlefit._special.tails import log_normal_cdf_slope
 
 
 def as_stream(data):
@@ -91,6 +94,16 @@ def test_the_stand_ins_for_digamma_and_betaln():
     np.testing.assert_allclose(betas, exact.betaln(a[:25], b), rtol=1e-11, atol=1e-12)
 
 
+def test_the_slope_of_the_log_normal_cdf():
+    z = np.array([-1e4, -300, -37, -20, -3, 0, 1e-9, 2, 9, 30])
+    with jax.enable_x64(True):
+        slopes, bends = jax.jit(lambda z: jax.jvp(log_normal_cdf_slope, (z,), (0 * z + 1,)))(z)
+    with mp.workdps(50):
+        expected = [mp.npdf(x) / mp.ncdf(x) for x in z]
+        expected = np.array([(s, -s * (s + x)) for s, x in zip(expected, z, strict=True)], float)
+    np.testing.assert_allclose(np.transpose([slopes, bends]), expected, rtol=1e-10)
+
+
 def poisson(p, d):
     return stats.poisson.logpmf(d["y"], jnp.exp(d["x"] @ p["beta"]))
 
@@ -128,3 +141,25 @@ def test_every_head_start_ends_on_the_exact_maximum(n, columns, rare):
     )
     assert (abs(fit.params["beta"] - beta) < 1e-6 * se).all()
     np.testing.assert_allclose(fit.se["beta"], se, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", [21, 3, 5, 8])
+def test_a_kink_in_rows_that_the_subsample_lacks(seed):
+    def loglik(p, d):
+        precise = stats.laplace.logpdf(d["x"], p["m"], 0.003)
+        return jnp.where(d["precise"], precise, stats.norm.logpdf(d["x"], p["m"]))
+
+    rng = np.random.default_rng(seed)
+    x, precise = rng.normal(size=100_000), np.zeros(100_000, bool)
+    precise[rng.choice(len(x), 3)] = True
+    x[precise] = rng.laplace(0, 0.003, 3)
+    top = brentq(lambda m: (x[~precise] - m).sum() + np.sign(x[precise] - m).sum() / 0.003, -1, 1)
+    fit = ml.fit(loglik, {"m": 0.1}, {"x": x, "precise": precise})
+    assert fit.params["m"] == pytest.approx(top, abs=1e-4 / np.sqrt(len(x)))
+
+
+def test_a_family_takes_plain_options_on_many_rows(rng):
+    x = rng.poisson(2, 200_000)
+    x = x[x > 0]
+    rate = brentq(lambda rate: rate / -np.expm1(-rate) - x.mean(), 1, 3)
+    assert ml.Poisson().fit(x, truncated=(1, np.inf)).verify({"rate": rate}).max_error_in_se < 1e-6

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -55,7 +56,7 @@ def frame():
     return draw(3000)
 
 
-def test_a_large_sorted_stream_gives_least_squares_in_three_passes():
+def test_a_large_sorted_stream_gives_least_squares_in_four_passes():
     data, passes = draw(700_000)[["x", "y"]], []
 
     def blocks():
@@ -68,7 +69,7 @@ def test_a_large_sorted_stream_gives_least_squares_in_three_passes():
         fit.verify({"a": a, "b": b, "sigma": np.sqrt(squares / len(data))}).max_error_in_se < 1e-6
     )
     assert fit.nobs == len(data)
-    assert len(passes) == 3
+    assert len(passes) == 4
 
 
 @settings(max_examples=8, derandomize=True, deadline=None)
@@ -108,7 +109,7 @@ def test_profiles_and_tests(frame, tmp_path):
     other = ml.fit(line, LINE, blocks_of(draw(3000, seed=1), [])).refit({"a": 1.0})
     with pytest.raises(ml.InputError, match="same data"):
         ml.lr_test(other, fits[0])
-    with pytest.raises(ml.InputError, match="bootstrap needs data in memory"):
+    with pytest.raises(ml.InputError, match="bootstrap: this needs data in memory"):
         fits[0].bootstrap(10)
 
 
@@ -134,9 +135,39 @@ def test_missing_values_and_types_that_differ_by_file(frame, tmp_path):
 
 
 def test_folders_give_their_column(frame, tmp_path):
-    whole = frame.assign(x=frame["count"])
-    pq.write_to_dataset(pa.table(whole), tmp_path, partition_cols=["x"])
-    assert_same(ml.fit(line, LINE, ml.stream(str(tmp_path))), ml.fit(line, LINE, whole))
+    whole = frame.assign(x=frame["count"] / 2)
+    pq.write_to_dataset(pa.table(whole), tmp_path / "arrow", partition_cols=["x"])
+    pl.from_pandas(whole).write_parquet(tmp_path / "polars", partition_by="x")
+    for folder in tmp_path.iterdir():
+        assert_same(ml.fit(line, LINE, ml.stream(str(folder))), ml.fit(line, LINE, whole))
+
+
+def test_a_column_of_arrays_is_a_matrix(frame, tmp_path):
+    both = frame[["x", "y"]].to_numpy()
+    pl.DataFrame({"both": both}).write_parquet(tmp_path / "a.parquet", row_group_size=700)
+    fit = ml.fit(
+        lambda p, d: line(p, dict(zip("xy", d["both"].T, strict=True))), LINE, ml.stream(tmp_path)
+    )
+    assert_same(fit, ml.fit(line, LINE, frame))
+
+
+def test_comparisons_notice_other_data(frame):
+    counts = [
+        ml.Poisson().fit(ml.stream(lambda x=x: [x])) for x in ([2, 4, 2, 4, 0], [3, 3, 3, 3, 0])
+    ]
+    pairs = [frame, frame.assign(y=frame.y.to_numpy()[::-1])]
+    for first, second in (counts, [ml.fit(line, LINE, blocks_of(own, [5])) for own in pairs]):
+        with pytest.raises(ml.InputError, match="same data"):
+            ml.compare({"first": first, "second": second})
+
+
+def test_order_and_labels_must_hold_where_they_matter(frame):
+    rng = np.random.default_rng(0)
+    with pytest.raises(ml.InputError, match="order changes"):
+        ml.fit(line, LINE, ml.stream(lambda: [frame.sample(frac=1)]), cov=ml.newey_west(3))
+    relabelled = ml.stream(lambda: [frame.assign(firm=rng.permutation(frame.firm.to_numpy()))])
+    with pytest.raises(ml.InputError, match="has changed"):
+        ml.fit(line, LINE, relabelled, cluster="firm")
 
 
 def test_a_function_may_reuse_its_buffer_and_change_its_order(frame):

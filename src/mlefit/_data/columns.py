@@ -120,6 +120,8 @@ def from_series(name: str, series: Any) -> Column:
     if kind.is_float() or (kind.is_integer() and kind != nw.UInt64) or kind == nw.Boolean:
         dtype = _WIDE["f" if kind.is_float() else "i" if kind.is_integer() else "b"]
         return Column(name, (len(series),), dtype, lambda: from_array(name, _read(series)).values)
+    if kind == nw.List:
+        raise _not_numbers(name, "lists of no fixed length")
     if kind == nw.String or kind.is_temporal():
         raise _not_numbers(name, "text" if kind == nw.String else "dates or times")
     return from_array(name, _read(series))

@@ -1,17 +1,16 @@
 """Fit large data in a few passes, with a subsample doing the rest of the work.
 
 The subsample's maximum is the start. After each pass, the subsample is corrected to match what the
-pass found, and maximised again: it supplies the higher derivatives that a Newton step lacks. How
-well it then predicts another pass shows how far it can be trusted.
+pass found, and maximised again: it supplies the higher derivatives that a Newton step lacks.
 
 Standard errors need one exact Hessian near the maximum. Gradients alone lead there most cheaply,
-unless reading the data is what costs. Then every pass takes the Hessian, and two are enough.
+unless reading the data is what costs. The last pass is a gradient at the answer itself, since a few
+rows that the subsample lacks can hold a kink or a cliff which no earlier pass has met.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from mlefit._estimation import frugal
 from mlefit._estimation.ascent import Ending, Newton, ascend
 from mlefit._estimation.history import Trail
 from mlefit._estimation.peak import Peak, as_peak, confirm
+from mlefit._likelihood.likelihood import Likelihood
 from mlefit._likelihood.objective import Method, Objective, Point, Surface
 from mlefit._parameters.space import Space
 from mlefit._runtime import Floats, Mask
@@ -30,22 +30,25 @@ _STEPS = 200
 _ROUGHLY = 1e-3  # standard errors from the maximum of the subsample
 _PASSES = 4
 _GRADIENT_PASSES = 12
-_NEAR = 0.1  # standard errors; a Hessian taken there is corrected to about six digits
-_TRUSTED_MISS = 0.1
+_NEAR = 0.1  # standard errors; a Hessian taken there is corrected to five or six digits
+_HESSIAN_ERROR = 2e-5
 
 
 def subsample(objective: Objective, seed: int) -> Objective | None:
     """Rows from all over the data, if passes over the whole are dear enough to gain by it."""
     likelihood = objective.likelihood
-    size = max(_ROWS, _ROWS_PER_COORDINATE * objective.space.size)
-    if likelihood.in_memory and (likelihood.rows or 0) < 3 * size:
+    if likelihood.in_memory and (likelihood.rows or 0) < 3 * _size(likelihood):
         return None
-    size = max(size, (likelihood.rows or 0) // _ROWS_PER_SAMPLED)
-    sample = likelihood.sample(size, np.random.default_rng(seed))
+    sample = likelihood.sample(_size(likelihood), np.random.default_rng(seed))
     sample.is_small = likelihood.is_small_at(_ROWS)  # so that every n uses the same kernels
-    if _uses_gradients(objective):
+    if objective.method is Method.AUTODIFF:
         sample.prepare_gradient()
     return Objective(sample, objective.method)
+
+
+def _size(likelihood: Likelihood) -> int:
+    by_coordinates = _ROWS_PER_COORDINATE * likelihood.space.size
+    return max(_ROWS, by_coordinates, (likelihood.rows or 0) // _ROWS_PER_SAMPLED)
 
 
 def head_start(
@@ -111,100 +114,78 @@ class _Corrected:
         return ascend(self, self.exact, Newton(self.space, self.exact, tol), 10).best
 
 
-class _Approach(NamedTuple):
-    """The subsample where gradient passes have led and where the last was, with what that found."""
-
-    plain: Point
-    last: Point
-    gradient: Floats
-
-
 def _finish(
     objective: Objective, sample: Objective, top: Point, trail: Trail, tol: float
 ) -> Peak | Point:
-    approach = _approach(objective, sample, top) if trail.steps_left else None
-    plain = approach.plain if approach else top
+    """The maximum, or else the best point that has had a Hessian pass."""
+    plain = _approach(objective, sample, top) if trail.steps_left else top
     point = objective(plain.u, top.free)
-    if not point.is_finite:
-        return point
-    model = _Corrected(sample, plain, point)
-    guess = model.maximum(tol)
-    trusted = approach and _is_consistent(top, plain) and _error_after(approach, model) <= tol
-    if trusted and (final := as_peak(guess)) and final.distance <= tol:
-        trail.record(point)
-        trail.record(guess)
-        return final
     for _ in range(min(_PASSES, trail.steps_left)):
-        exact = objective(guess.u, point.free)
-        peak = as_peak(exact)
-        if peak is None or exact.value < point.value:
+        peak = as_peak(point)
+        if peak is None:
+            break
+        model = _Corrected(sample, plain, point)
+        guess = model.maximum(tol)
+        plain = model.shifted(guess, -1.0)
+        if not _is_consistent(top, plain):
+            break
+        if final := _verified(objective, sample, peak, guess, tol):
+            trail.record(point)
+            trail.record(guess)
+            return final
+        exact = objective(guess.u, top.free)
+        if not (exact.is_finite and exact.value >= point.value):
             break
         trail.record(point)
-        step = (exact.u - point.u)[point.free]
-        travelled, point = np.sqrt(-step @ exact.hessian @ step), exact
-        miss = peak.factor.T @ (exact.hessian - guess.hessian) @ peak.factor
-        consistent = abs(exact.value - guess.value) <= travelled * (peak.distance + 1e-4) + 1e-6
-        if not (_largest(miss) < _TRUSTED_MISS and consistent):
-            break
-        model = _Corrected(sample, model.shifted(guess, -1.0), exact)
-        guess = model.maximum(tol)
-        # What the subsample missed over the last step, it misses in proportion over the next. In a
-        # direction that it cannot see at all, that proportion is the miss itself.
-        missed = miss @ (exact.gradient @ peak.factor)
-        proportion = peak.distance / max(travelled, peak.distance, tol)
-        error = np.linalg.norm(miss @ missed) + proportion * np.linalg.norm(missed) / 2
-        final = as_peak(guess)
-        if final and error <= tol and final.distance <= tol:
-            trail.record(exact)
-            return final
+        point = exact
     return point
 
 
-def _uses_gradients(objective: Objective) -> bool:
-    return objective.likelihood.in_memory and objective.method is Method.AUTODIFF
+def _verified(
+    objective: Objective, sample: Objective, peak: Peak, guess: Point, tol: float
+) -> Peak | None:
+    """The guess, if the whole data's gradient there is what the Hessian at ``peak`` predicts."""
+    if peak.distance <= tol:
+        return peak
+    if peak.distance > 5 * _NEAR:
+        return None
+    gradient = _gradient(objective, sample, guess)
+    # A gradient that is off by r after a step of d shows a Hessian that is off by 2 r / d.
+    error = 2 * np.linalg.norm((gradient - guess.gradient) @ peak.factor) / peak.distance
+    final = as_peak(guess._replace(gradient=gradient))
+    return final if final and error <= _HESSIAN_ERROR and final.distance <= 10 * tol else None
 
 
-def _approach(objective: Objective, sample: Objective, top: Point) -> _Approach | None:
-    """Get near the maximum by gradient passes, as long as each brings it much nearer."""
-    likelihood, approach, before = objective.likelihood, None, np.inf
+def _approach(objective: Objective, sample: Objective, top: Point) -> Point:
+    """The subsample's point where gradient passes lead, as long as each gets much nearer."""
+    likelihood, last, plain, before = objective.likelihood, top, top, np.inf
     surface = frugal.Frugal(sample, top) if frugal.pays(sample) else sample
-    near = _NEAR / max(
-        likelihood.price_of_hessian / 3, 1
-    )  # the dearer a second Hessian, the nearer
-    for _ in range(_GRADIENT_PASSES * _uses_gradients(objective)):
-        plain = approach.plain if approach else top
-        if sample.likelihood.is_small:
-            exact = plain._replace(gradient=likelihood.gradient(plain.u)[top.free])
-        else:  # the subsample has needed this kernel, so no other is worth compiling
-            exact = plain._replace(gradient=objective(plain.u, top.free, 1).gradient)
+    near = _NEAR / max(likelihood.price_of_hessian / 3, 1)  # the dearer a second one, the nearer
+    typical = 2 * np.sqrt(len(top.gradient) / _size(likelihood))  # the error of its Hessian
+    for _ in range(_GRADIENT_PASSES * _approaches(objective)):
+        exact = plain._replace(gradient=_gradient(objective, sample, plain))
         peak = as_peak(exact)
         if peak is None or not peak.distance < 0.7 * before:
-            approach = approach and approach._replace(plain=approach.last)
+            plain = last
             break
         model = _Corrected(surface, plain, exact)
-        guess = model.maximum(max(peak.distance, near) / 100)
-        approach = _Approach(model.shifted(guess, -1.0), plain, exact.gradient)
-        if peak.distance * (peak.distance / before or 1) < near:
+        last, plain = plain, model.shifted(model.maximum(max(peak.distance, near) / 100), -1.0)
+        if peak.distance * (peak.distance / before or typical) < near:
             break
         before = peak.distance
-    if approach and surface is not sample:
-        return approach._replace(plain=sample(approach.plain.u, top.free))
-    return approach
+    return plain if surface is sample or plain is top else sample(plain.u, top.free)
 
 
-def _error_after(approach: _Approach, model: _Corrected) -> float:
-    """How far the model's maximum may be off, by how it misses the last gradient pass.
+def _approaches(objective: Objective) -> bool:
+    return objective.likelihood.in_memory and objective.method is not Method.DIFFERENCES
 
-    That miss grows with the square of a step. The next step is shorter than the last by the error
-    of the subsample's Hessian, at most, in each direction.
-    """
-    peak, step = as_peak(model.exact), (model.exact.u - approach.last.u)[model.exact.free]
-    if peak is None or not step.any():
-        return np.inf
-    miss = (model.shifted(approach.last).gradient - approach.gradient) @ peak.factor
-    mismatch = peak.factor.T @ (model.exact.hessian - model.plain.hessian) @ peak.factor
-    shrinkage = max(peak.distance / np.sqrt(-step @ model.exact.hessian @ step), _largest(mismatch))
-    return float(np.linalg.norm(miss) * shrinkage**2)
+
+def _gradient(objective: Objective, sample: Objective, point: Point) -> Floats:
+    """The whole data's. If the subsample has needed the kernel with the value, that serves."""
+    if objective.method is Method.AUTODIFF and sample.likelihood.is_small:
+        return objective.likelihood.gradient(point.u)[point.free]
+    there = objective(point.u, point.free, 1)
+    return there.gradient if there.is_finite else np.full_like(there.gradient, np.nan)
 
 
 def _is_consistent(start: Point, end: Point) -> bool:
@@ -213,9 +194,3 @@ def _is_consistent(start: Point, end: Point) -> bool:
     slopes = (start.gradient + end.gradient) / 2 + (start.hessian - end.hessian) @ step / 12
     allowed = 0.1 + 2e-4 * abs(step @ end.hessian @ step)  # a sampled row's jump is far more
     return bool(abs(end.value - start.value - slopes @ step) <= allowed)
-
-
-def _largest(symmetric: Floats) -> float:
-    return (
-        float(abs(np.linalg.eigvalsh(symmetric)).max()) if np.isfinite(symmetric).all() else np.inf
-    )

@@ -24,7 +24,7 @@ def in_pieces(data: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     n = rows_of(data)
     for first in range(0, n, PIECE):
         cut = slice(first, first + PIECE)
-        yield "", jax.tree.map(lambda a, cut=cut: a[cut] if a.shape[:1] == (n,) else a, data)
+        yield "", jax.tree.map(lambda a, cut=cut: a[cut] if np.shape(a)[:1] == (n,) else a, data)
 
 
 def rows_of(data: Mapping[str, Any]) -> int:

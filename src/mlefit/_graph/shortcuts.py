@@ -14,11 +14,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.scipy.special import log_ndtr
 
 from mlefit._graph.graph import Node
 from mlefit._runtime import Array
 from mlefit._special.elementary import reciprocal
 from mlefit._special.gamma import digamma
+from mlefit._special.tails import log_normal_cdf_slope
 
 _MANY = 16  # numbers; on fewer, a shortcut costs more to trace than it saves
 
@@ -68,7 +70,8 @@ _QUICKER: dict[str, Callable[..., Array]] = {
     "lgamma": _with_slopes(lax.lgamma, digamma),
     "log": _with_slopes(lax.log, reciprocal),
     "log1p": _with_slopes(lax.log1p, lambda x: reciprocal(1 + x)),
-    # Softplus and log_sigmoid too. JAX's own rule needs the value, and with it a logarithm.
+    # JAX's own rules for these need the value, and with it logarithms. Softplus is a logaddexp.
+    "_log_ndtr_jvp": _with_slopes(log_ndtr, log_normal_cdf_slope),
     "_logaddexp_jvp": _with_slopes(
         jnp.logaddexp, lambda a, b: lax.logistic(a - b), lambda a, b: lax.logistic(b - a)
     ),

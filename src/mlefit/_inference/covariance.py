@@ -92,6 +92,7 @@ class Covariance:
         filling: Any
         if self._lags is not None:
             filling = _bartlett((scores for scores, _ in blocks), self._lags)
+            objective.likelihood.require_fixed_order("Newey-West's covariance")
         else:
             nothing = np.zeros((inverse_information.shape[1],) * 2)
             filling = sum(((scores.T * counts) @ scores for scores, counts in blocks), nothing)

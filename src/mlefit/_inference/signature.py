@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 2**14
 def signature_of(likelihood: Likelihood, nobs: float | None, has_response: bool) -> Signature:
     """With ``has_response``, the data is a dict with the response under ``"x"``."""
     if isinstance(likelihood, StreamedLikelihood):
-        return _sign_stream(likelihood.digests, nobs, has_response)
+        return _sign_stream(likelihood, nobs, has_response)
     options, arrays = likelihood.selection.options, likelihood.arrays
     weights = options.get("freq_weights")
     counts = 1 if weights is None else weights
@@ -37,13 +37,13 @@ def signature_of(likelihood: Likelihood, nobs: float | None, has_response: bool)
 
 
 def _sign_stream(
-    digests: Mapping[str, Floats], nobs: float | None, has_response: bool
+    likelihood: StreamedLikelihood, nobs: float | None, has_response: bool
 ) -> Signature:
     """A stream's digests are its checksums, which cost no pass, and match only other streams'."""
     known = ("data['x']", "data['event']") if has_response else ""
     own = {
         name: [[x, 0.0] for x in d.tolist()]
-        for name, d in digests.items()
+        for name, d in likelihood.digests.items()
         if name.startswith(known)
     }
     return {
@@ -52,6 +52,7 @@ def _sign_stream(
         "columns": [pair for pairs in own.values() for pair in pairs],
         "context": [],
         "streamed": True,
+        "pairing": dict([likelihood.pairing]),
     }
 
 
@@ -76,6 +77,8 @@ def difference(first: Signature, second: Signature) -> str:
     """
     if first.get("streamed") != second.get("streamed"):
         return "one is in memory, and the other a stream or shards"
+    if any(second["pairing"].get(k, own) != own for k, own in first.get("pairing", {}).items()):
+        return "other values, or rows that pair up differently"
     for name in first["facts"].keys() & second["facts"].keys():
         if first["facts"][name] != second["facts"][name]:
             return f"{first['facts'][name]:g} and {second['facts'][name]:g} {name}"

@@ -48,7 +48,7 @@ class Problem:
         if self.options.batch_size and self.options.optimizer is None:
             raise InputError(
                 "batch_size= needs an optimizer, such as optimizer=optax.adam(0.01). The default "
-                "method needs no minibatches: it reads large data about twice."
+                "method needs no minibatches: it reads large data only a few times."
             )
         if not (self.nobs is None or (isinstance(self.nobs, Real) and 0 < self.nobs < np.inf)):
             raise InputError(f"nobs must be a positive number, not {self.nobs!r}.")

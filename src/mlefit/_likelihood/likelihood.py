@@ -99,8 +99,11 @@ class Likelihood:
     def require_memory(self, purpose: str, remedy: str = "") -> None:
         if not self.in_memory:
             raise InputError(
-                f"{purpose} needs data in memory, not a stream or shards. {remedy}".strip()
+                f"{purpose}: this needs data in memory, not a stream or shards. {remedy}".strip()
             )
+
+    def require_fixed_order(self, purpose: str) -> None:
+        """Refuse what depends on the order of the rows, if passes have differed in it."""
 
     def require_exchangeable(self, purpose: str) -> None:
         """Refuse what repeats or leaves out units, if they depend on each other."""

@@ -55,6 +55,8 @@ class StreamedLikelihood(Likelihood):
     in_memory = False
     digests: dict[str, Floats]
     """A number between 1 and 2 for each column that is read, whatever the order of its rows."""
+    pairing: tuple[str, int]
+    """The columns that are read, and a checksum of how their rows pair up."""
 
     @property
     def rows(self) -> int:
@@ -78,6 +80,10 @@ class StreamedLikelihood(Likelihood):
             units = Units(**{side.name: held[side.name] for side in sides})
             for rows, block in term.over(self._blocks(held)).each(scores, (u, directions), how):
                 yield units.take(rows), block
+
+    def require_fixed_order(self, purpose: str) -> None:
+        if self._reading.is_reordered:
+            raise InputError(f"{purpose} needs rows in time order, and the stream's order changes.")
 
     def shuffled(self, rng: np.random.Generator, rows: int) -> Iterator[Block]:
         """Rows are shuffled within each window, since a stream can be read only in order."""
@@ -139,7 +145,9 @@ class StreamedLikelihood(Likelihood):
         traced, reading = self._trace(UNUSUAL_LENGTH), self._reading
         slips.refuse_square_result(traced)
         by_row = sorted(column.name for column in traced.columns.values() if column.shape)
-        if not (by_row and _is_independent(traced, UNUSUAL_LENGTH)):
+        if not by_row:
+            raise InputError("Each block must hold rows, in arrays that the log-likelihood reads.")
+        if not _is_independent(traced, UNUSUAL_LENGTH):
             raise _rows_depend()
         reading.names = sorted(column.name for column in traced.columns.values())
         self.processes.agree("the columns that are read", (reading.names, sorted(self.given)))
@@ -176,6 +184,10 @@ class StreamedLikelihood(Likelihood):
         ]
         shapes = {column.name: column.shape[1:] for column in reading.example.columns}
         self.processes.agree("the shapes of their rows", [shapes[name] for name in names])
+        pairing = self.processes.add(
+            "pairing", totals[-2][:1] if totals else np.zeros(1, np.uint64)
+        )
+        self.pairing = repr(names), int(pairing[0])
         for i, name in enumerate(names):
             kinds = self.processes.gather("type", reading.dtypes.get(name, np.dtype(bool)).name)
             reading.dtypes[name] = np.result_type(*map(str, kinds))
@@ -245,11 +257,17 @@ def _is_independent(traced: Trace, n: int) -> bool:
 
 
 def _outline(traced: Trace) -> str:
-    """What a function computes, in a form that other machines' rounding does not change."""
-    digest = hashlib.sha256(" ".join(node.name for node in traced.graph.walk()).encode())
-    single = [column.values for column in traced.columns.values() if not column.shape]
-    for array in [*traced.captured.values(), *traced.graph.constants.values(), *single]:
-        digest.update(np.asarray(array, np.float32).tobytes())
+    """What a function computes, with every number that it holds."""
+    digest, graph = hashlib.sha256(), traced.graph
+    numbers = [*traced.captured.values(), *graph.constants.values()]
+    numbers += [column.values for column in traced.columns.values() if not column.shape]
+    for node in graph.walk():
+        digest.update(node.name.encode())
+        numbers += [
+            x for own in node.inner.values() for body in own for x in body.constants.values()
+        ]
+    for array in numbers:
+        digest.update(np.asarray(array).tobytes())
     return digest.hexdigest()
 
 

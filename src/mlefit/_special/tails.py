@@ -71,6 +71,13 @@ def log_normal_tails(z: Array) -> Tails:
     return jnp.where(negative, smaller, larger), jnp.where(negative, larger, smaller)
 
 
+def log_normal_cdf_slope(z: Array) -> Array:
+    """The standard normal's density over its lower tail."""
+    distance, negative = fold(z)
+    density, ratio = jnp.exp(log_normal_density(z)), mills_ratio(distance)
+    return jnp.where(negative, 1.0, density) / jnp.where(negative, ratio, 1 - density * ratio)
+
+
 def log_logistic_tails(z: Array) -> Tails:
     """The tails of the standard logistic."""
     distance, negative = fold(z)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
 
 from mlefit._errors import InputError, import_extra, listing
 
@@ -15,10 +19,10 @@ _BUFFER = 2**18  # bytes a column; without one, a whole row group is read at onc
 
 
 def example(paths: Sequence[Any]) -> Any:
-    """A table with the first file's columns and no rows."""
+    """The first file's columns, without rows."""
     file, partition = _files(paths)[0]
     with _opened(file) as opened:
-        return _with_partition(opened.schema_arrow.empty_table(), partition)
+        return _piece(opened.schema_arrow.empty_table(), partition)
 
 
 def read(paths: Sequence[Any], keys: Collection[str] | None) -> Iterator[tuple[str, Any]]:
@@ -33,25 +37,35 @@ def read(paths: Sequence[Any], keys: Collection[str] | None) -> Iterator[tuple[s
             count = 0
             for batch in opened.iter_batches(rows, columns=wanted):
                 count += batch.num_rows
-                yield file, _with_partition(pyarrow.Table.from_batches([batch]), partition)
+                yield file, _piece(pyarrow.Table.from_batches([batch]), partition)
             if count != opened.metadata.num_rows:
                 raise OSError(f"it has {count:,} of its {opened.metadata.num_rows:,} rows")
 
 
 def _files(paths: Sequence[Any]) -> list[tuple[str, dict[str, Any]]]:
     """Each file, with the columns that folders such as ``year=2024`` give it."""
-    datasets, files = import_extra("pyarrow.dataset", "parquet"), []
+    datasets, pyarrow = (import_extra(name, "parquet") for name in ("pyarrow.dataset", "pyarrow"))
+    files = []
     for path in (os.path.abspath(os.path.expanduser(path)) for path in paths):
         if not os.path.exists(path):
             raise InputError(f"There is no file or folder {path}.")
-        with _blaming(path):
-            fragments = list(datasets.dataset(path, partitioning="hive").get_fragments())
-        if not fragments:
+        with _blaming(path):  # given a schema, pyarrow lists the files without merging theirs
+            found = datasets.dataset(path, pyarrow.schema([]), "parquet").files
+        if not found:
             raise InputError(f"There are no Parquet files in {path}.")
-        for fragment in sorted(fragments, key=lambda fragment: fragment.path):
-            keys = datasets.get_partition_keys(fragment.partition_expression)
-            files.append((fragment.path, keys))
+        for file in sorted(found):
+            folders = os.path.dirname(os.path.relpath(file, path)).split(os.sep)
+            pairs = (map(unquote, name.split("=", 1)) for name in folders if "=" in name)
+            files.append((file, {key: _typed(value) for key, value in pairs}))
     return files
+
+
+def _typed(text: str) -> Any:
+    """A folder's value as a number or a truth value, if it spells one."""
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text.lower()), int | float):
+            return value
+    return None if text == "__HIVE_DEFAULT_PARTITION__" else text
 
 
 @contextmanager
@@ -70,9 +84,28 @@ def _blaming(path: str) -> Iterator[None]:
         raise InputError(f"{path} is damaged, or is not Parquet: {error}") from error
 
 
-def _with_partition(table: Any, partition: dict[str, Any]) -> Any:
+def _piece(table: Any, partition: dict[str, Any]) -> Any:
+    """The table with its folders' columns. If it has arrays of a fixed size, a dict of columns."""
     pyarrow = import_extra("pyarrow", "parquet")
     for name, value in partition.items():
         if name not in table.column_names:
-            table = table.append_column(name, pyarrow.repeat(value, len(table)))
-    return table
+            column = pyarrow.repeat(float("nan") if value is None else value, len(table))
+            table = table.append_column(name, column)
+    matrices = {
+        name: _matrix(column.combine_chunks())
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if pyarrow.types.is_fixed_size_list(column.type)
+    }
+    return (
+        dict(zip(table.column_names, table.columns, strict=True)) | matrices if matrices else table
+    )
+
+
+def _matrix(lists: Any) -> Any:
+    width = lists.type.list_size
+    entries = lists.values.slice(lists.offset * width, len(lists) * width)
+    values = entries.to_numpy(zero_copy_only=False).reshape(len(lists), width)
+    absent = lists.is_null().to_numpy(zero_copy_only=False)[:, None]
+    return (
+        np.ma.array(values, mask=np.broadcast_to(absent, values.shape)) if absent.any() else values
+    )

@@ -19,6 +19,7 @@ from mlefit._errors import InputError, listing, within
 from mlefit._runtime import Indices
 from mlefit._streams.stream import Stream
 
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 _CHUNK = 2**17  # rows; a longer piece is cut, so that nothing made from it is large
 
 
@@ -41,7 +42,8 @@ class Reading:
         self.dtypes: dict[str, np.dtype[Any]] = {}
         """The widest type in which each column has come."""
         self.checksums: dict[str, list[NDArray[np.uint64]]] | None = None
-        """By file: one for each column, and one for how the columns pair up."""
+        """By file: one for each column, one for how the columns pair up, and one for row order."""
+        self.is_reordered = False
         self.dropped = 0
         for name, value in sampling.given.items():
             if not (stream.in_memory or isinstance(value, str)):
@@ -68,7 +70,11 @@ class Reading:
                 rows = np.arange(cut.start, cut.stop) if kept is None else kept[cut]
                 own = {name: a[cut if kept is None else rows] for name, a in arrays.items()}
                 checksums[origin] = list(
-                    map(np.add, _checksums(own), checksums.get(origin, repeat(0)))
+                    map(
+                        np.add,
+                        _checksums(own, self.names, seen[origin] + rows),
+                        checksums.get(origin, repeat(0)),
+                    )
                 )
                 yield Chunk(own, origin, seen[origin] + rows)
             seen[origin] += length
@@ -76,8 +82,10 @@ class Reading:
 
     def _checked(self, piece: Dataset) -> tuple[dict[str, NDArray[Any]], Indices | None, int]:
         """A piece's arrays, the rows to keep if not all, and how many it has."""
-        if piece.columns and all(column.shape[:1] in ((), (0,)) for column in piece.columns):
-            if any(column.shape for column in piece.columns):
+        if all(column.shape[:1] in ((), (0,)) for column in piece.columns) and (
+            piece.columns or not piece.unreadable
+        ):
+            if not piece.columns or any(column.shape for column in piece.columns):
                 return {}, None, 0
             raise InputError("Each block of a stream must hold rows, and not single numbers.")
         if piece.constants != self.example.constants:
@@ -124,7 +132,8 @@ class Reading:
         first = self.checksums = checksums if self.checksums is None else self.checksums
         for origin in first | checksums:
             then, now = first.get(origin, []), checksums.get(origin, [])
-            if len(then) == len(now) and all(map(np.array_equal, then, now)):
+            if len(then) == len(now) and all(map(np.array_equal, then[:-1], now)):
+                self.is_reordered |= not np.array_equal(then[-1], now[-1])
                 continue
             if origin:
                 raise InputError(f"{origin} has changed between two passes over the data.")
@@ -162,13 +171,32 @@ def _labels(given: Any) -> NDArray[Any]:
     return np.asarray(plain[np.nan_to_num(codes.values).astype(int)])
 
 
-def _checksums(arrays: Mapping[str, NDArray[Any]]) -> list[NDArray[np.uint64]]:
-    """Sums that wrap around, so that neither the order of the rows nor their blocks matter."""
-    sums, rows = [], np.zeros((), np.uint64)
-    for array in (array for array in arrays.values() if array.dtype.kind != "U"):
-        bits = array.astype(np.float64, copy=False).view(np.uint64).reshape(len(array), -1)
-        mixed = bits >> np.uint64(32)
-        mixed ^= bits
+def _checksums(
+    arrays: Mapping[str, NDArray[Any]], data: Sequence[str], positions: Indices
+) -> list[NDArray[np.uint64]]:
+    """Sums that wrap around, so that blocks do not matter. Only the last feels the row order."""
+    sums, rows = [], np.zeros(len(positions), np.uint64)
+    for name, array in arrays.items():
+        mixed = _scrambled(array)
         sums.append(mixed.sum(axis=0))
-        rows = rows + (mixed[:, 0] if mixed.shape[1] == 1 else mixed.sum(axis=1))
-    return [*sums, np.array([np.dot(rows, rows), np.size(rows)], np.uint64)]
+        if name in data:
+            rows += mixed[:, 0] if mixed.shape[1] == 1 else mixed.sum(axis=1)
+        else:  # weights and labels come last
+            sums.append(rows @ mixed)
+    return [
+        *sums,
+        np.array([rows @ rows, len(rows)], np.uint64),
+        rows[None] @ positions.view(np.uint64),
+    ]
+
+
+def _scrambled(array: NDArray[Any]) -> NDArray[np.uint64]:
+    """A hash of each entry, with one line a row."""
+    if array.dtype.kind == "U":
+        codes = np.ascontiguousarray(array).view(np.uint32).reshape(len(array), -1)
+        array = (codes @ _ODD ** np.arange(codes.shape[1], dtype=np.uint64)) >> np.uint64(11)
+    bits = array.astype(np.float64).view(np.uint64).reshape(len(array), -1)
+    bits ^= bits >> np.uint64(32)
+    bits *= _ODD
+    bits ^= bits >> np.uint64(29)
+    return bits
