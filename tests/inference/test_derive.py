@@ -88,7 +88,7 @@ def test_a_constant_has_no_spread():
     ("function", "method", "words"),
     [
         (lambda p: p["wrong"], "delta", "wrong"),
-        (lambda p: {"a": p["m"]}, "delta", "numbers"),
+        (lambda p: "text", "delta", "numbers"),
         (lambda p: None, "delta", "numbers|None"),
         (lambda p: np.exp(p["m"][0]), "profile", "jax.numpy|jnp"),
         (ratio, "wald", "delta"),

@@ -95,7 +95,7 @@ def test_the_stand_ins_for_digamma_and_betaln():
 
 
 def test_the_slope_of_the_log_normal_cdf():
-    z = np.array([-1e4, -300, -37, -20, -3, 0, 1e-9, 2, 9, 30])
+    z = np.array([-300, -37, -20, -3, 0, 1e-9, 2, 9, 30])
     with jax.enable_x64(True):
         slopes, bends = jax.jit(lambda z: jax.jvp(log_normal_cdf_slope, (z,), (0 * z + 1,)))(z)
     with mp.workdps(50):

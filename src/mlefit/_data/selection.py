@@ -119,11 +119,7 @@ def rows_kept(
         if flags is not None and (missing != "drop" or len(flags) != n):
             raise InputError(
                 f"{column.name} is missing in {name_rows(flags)}. Remove or fill those entries"
-                + (
-                    ", pass missing='drop', or mask them yourself with missing='keep'."
-                    if missing == "raise"
-                    else "."
-                )
+                + (", or pass missing='drop'." if missing == "raise" else ".")
             )
         incomplete = incomplete if flags is None else incomplete | flags
     left_out = absent | incomplete

@@ -51,7 +51,7 @@ def _joins_columns(node: Node, args: Sequence[Array]) -> bool:
 
 def _with_slopes(function: Callable[..., Array], *slopes: Callable[..., Array]) -> Array:
     """``slopes`` gives the derivative in each argument."""
-    quick = jax.custom_jvp(function)
+    quick = jax.custom_jvp(lambda *args: function(*args))  # it would trace any default arguments
 
     def rule(args: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
         value, zero = quick(*args), jax.custom_derivatives.SymbolicZero

@@ -223,5 +223,6 @@ def _notes(objective: Objective, estimate: Estimate, first_value: float) -> Iter
             "The function returns a mean over the rows, so these standard errors are those of a "
             "single row. For those of the sample, return the rows' values or their sum."
         )
-    if estimate.status in ("unbounded", "stalled") and first_value > 0:
+    unexplained = estimate.status in ("unbounded", "stalled") and "minus" not in estimate.message
+    if unexplained and first_value > 0:
         yield "The function was positive from the start: is it a log, and without a minus sign?"

@@ -71,11 +71,18 @@ def log_normal_tails(z: Array) -> Tails:
     return jnp.where(negative, smaller, larger), jnp.where(negative, larger, smaller)
 
 
+@jax.custom_jvp
 def log_normal_cdf_slope(z: Array) -> Array:
     """The standard normal's density over its lower tail."""
     distance, negative = fold(z)
     density, ratio = jnp.exp(log_normal_density(z)), mills_ratio(distance)
     return jnp.where(negative, 1.0, density) / jnp.where(negative, ratio, 1 - density * ratio)
+
+
+@log_normal_cdf_slope.defjvp
+def _slope_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    slope = log_normal_cdf_slope(*primals)
+    return slope, -slope * (slope + primals[0]) * tangents[0]
 
 
 def log_logistic_tails(z: Array) -> Tails:
