@@ -11,8 +11,8 @@ os.environ["MPLBACKEND"] = "agg"  # no test may open a window
 
 @pytest.fixture(autouse=True, scope="module")
 def compile_quickly(request):
-    """Some folders compile many programs, and run each on a few rows."""
-    quickly = request.path.parent.name in ("api", "families", "inference", "models", "plots")
+    """Most tests compile many programs and run each on a few rows. The engine's do not skimp."""
+    quickly = request.path.parent.name not in ("estimation", "large", "likelihood")
     jax.config.update("jax_disable_most_optimizations", quickly)
 
 
