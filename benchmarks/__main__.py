@@ -18,7 +18,8 @@ SUITES = [
     "families",
     "inference",
     "many_fits",
-    "structured",
+    "formulas",
+    "random_effects",
     "streams",
     "gpu",
 ]

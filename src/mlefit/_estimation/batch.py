@@ -20,7 +20,7 @@ from mlefit._data.threads import in_parallel
 from mlefit._estimation.options import Options
 from mlefit._estimation.peak import Peak, generic_direction, probe_mismatch
 from mlefit._graph.tiles import RowsNotProven
-from mlefit._kernels.launch import short_sums
+from mlefit._kernels.launch import options_for
 from mlefit._kernels.program import Program
 from mlefit._likelihood.lanes import Inputs, Lanes, count_bad_indices, evaluate
 from mlefit._likelihood.objective import MISSING_RULE, Method, Point
@@ -115,7 +115,7 @@ def _compiled(programs: tuple[Program, ...], free: tuple[bool, ...], *options: A
     lanes = jax.vmap(partial(_climb, programs, np.array(free, bool), *options), (None, 0))
     return jax.jit(
         devices.spread(lanes, (devices.SHARED, devices.SPLIT), devices.SPLIT),
-        compiler_options=short_sums() if all(p.n for p in programs) else None,
+        compiler_options=options_for(*programs),
     )
 
 

@@ -16,12 +16,16 @@ from mlefit._kernels.derivatives import derivatives
 from mlefit._kernels.program import Constants, Program
 from mlefit._runtime import Array
 
+_NARROW = 8  # numbers a row
 _PREPARED: WeakSet[Callable[..., Array]] = WeakSet()
 
 
-def short_sums() -> dict[str, str]:
-    """Options for a program whose sums are all short, which XLA's tree of sums only slows."""
-    return {"xla_disable_hlo_passes": "tree_reduction_rewriter"} if devices.on_cpu() else {}
+def options_for(*programs: Program) -> dict[str, str]:
+    """XLA's tree of partial sums only slows the short sums of a tile, unless its rows are wide."""
+    narrow = devices.on_cpu() and all(
+        program.n and program.width <= _NARROW for program in programs
+    )
+    return {"xla_disable_hlo_passes": "tree_reduction_rewriter"} if narrow else {}
 
 
 @lru_cache(maxsize=128)
@@ -33,7 +37,9 @@ def compiled(
     if program.n is None:
         return jax.jit(bound)
     if devices.count() == 1:
-        return jax.jit(bound, compiler_options=short_sums() if kernel is derivatives else None)
+        return jax.jit(
+            bound, compiler_options=options_for(program) if kernel is derivatives else None
+        )
 
     def on_one_device(
         u: Any, constants: Constants, columns: Sequence[Array], count: Array
