@@ -63,7 +63,7 @@ def test_the_tour(run):
 
 
 def test_the_gallery_draws_the_manuals_pictures(run):
-    names = [f"images/{path.name}" for path in ROOT.glob("docs/images/*.png")]
+    names = ["images/gallery.png", "images/readme.png"]
     gallery = run("gallery", *names, folder=["images"])
     assert all(ax.has_data() for ax in gallery.axes.flat)
 

@@ -35,7 +35,8 @@ class Cause(Enum):
     NEGATED = (
         "unbounded",
         "There is no finite maximum, but there is a regular minimum, so the function looks like a "
-        "negative log-likelihood: it rises as {moves}. mlefit maximises, so remove the minus sign.",
+        "negative log-likelihood: it rises as {moves}. mlefit maximises, so remove the minus sign, "
+        "or add the log if it is missing.",
     )
     RIDGE = (
         "unidentified",
