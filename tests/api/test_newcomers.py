@@ -50,7 +50,7 @@ def test_a_mean_is_pointed_out(fit):
 
 def test_a_missing_log_is_suspected():
     with pytest.raises(ml.FitError, match="is it a log"):
-        ml.fit(lambda p, y: norm.cdf(y * p["a"]), {"a": 0.0}, [1.0, 2.0, 3.0])
+        ml.fit(lambda p, y: 1 + y * p["a"], {"a": 0.0}, [1.0, 2.0, 3.0])
     with pytest.raises(ml.FitError, match="add the log"):
         ml.fit(lambda p, y: norm.pdf(y, 0, p["s"]), {"s": ml.positive(1.0)}, [0.0, 1.0, 2.0])
 
