@@ -18,6 +18,8 @@ Array: TypeAlias = Any
 """A NumPy array on the host or a JAX array in a trace, for code that serves both."""
 
 EPSILON = float(np.finfo(np.float64).eps)
+LEGACY_EMITTER = jaxlib.version.__version_info__ < (0, 12)
+"""Whether XLA has its older generator of CPU code, which is quick at other things than the new."""
 
 
 @contextmanager

@@ -14,6 +14,7 @@ import numpy as np
 from mlefit._likelihood.objective import Objective, Point
 from mlefit._parameters.space import Space
 from mlefit._runtime import EPSILON, Array, Floats
+from mlefit._solver.matrices import inverse_root
 
 _PROBES = (1e-2, 1e-3, 1e-1, 1e-4, 1e-5, 1e-6, 1e-7)  # in standard errors
 _MISMATCH = 1e-3
@@ -30,8 +31,7 @@ class Peak(NamedTuple):
         """Without negative curvature, NumPy raises LinAlgError here and JAX gives NaN."""
         xp = point.hessian.__array_namespace__()
         scale = xp.sqrt(-point.hessian.diagonal())
-        lower = xp.linalg.cholesky(-point.hessian / scale / scale[:, None])
-        return cls(point, xp.linalg.inv(lower).T / scale[:, None])
+        return cls(point, inverse_root(-point.hessian / scale / scale[:, None]) / scale[:, None])
 
     @property
     def distance(self) -> Array:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +25,8 @@ from mlefit._graph.rows import (
 )
 from mlefit._graph.shortcuts import takes_shortcut, with_shortcuts
 from mlefit._runtime import Array
+
+_RULES: WeakKeyDictionary[Graph, dict[tuple[int, ...], Graph]] = WeakKeyDictionary()
 
 
 class RowsNotProven(Exception):
@@ -88,22 +91,29 @@ class Tile:
         def rule(args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
             zero = jax.custom_derivatives.SymbolicZero
             moving = {i: t for i, t in enumerate(tangents) if not isinstance(t, zero)}
-
-            def derivative(args: list[Array], tangents: dict[int, Array]) -> Any:
-                def original(changed: dict[int, Array]) -> list[Array]:
-                    return list(node.bind(*(dict(enumerate(args)) | changed).values()))
-
-                return jax.jvp(original, ({i: args[i] for i in tangents},), (tangents,))
-
-            full = [_like(self.graph.avals[value], {}) for value in node.inputs]
-            graph = Graph.of(jax.make_jaxpr(derivative)(full, {i: full[i] for i in moving}))
-            if not row_by_row(graph, self.n):
-                raise RowsNotProven
+            graph = self._rule(node, tuple(moving))
             results = self._call(graph, [*args, *moving.values()])
             return results[: len(node.outputs)], results[len(node.outputs) :]
 
         function.defjvp(rule, symbolic_zeros=True)
         return function(*args)
+
+    def _rule(self, node: Node, moving: tuple[int, ...]) -> Graph:
+        """From a node's operands and the tangents of some, to its results and their tangents."""
+        known = _RULES.setdefault(node.inner["call_jaxpr"][0], {})
+
+        def derivative(args: list[Array], tangents: dict[int, Array]) -> Any:
+            def original(changed: dict[int, Array]) -> list[Array]:
+                return list(node.bind(*(dict(enumerate(args)) | changed).values()))
+
+            return jax.jvp(original, ({i: args[i] for i in tangents},), (tangents,))
+
+        if moving not in known:
+            full = [_like(self.graph.avals[value], {}) for value in node.inputs]
+            known[moving] = Graph.of(jax.make_jaxpr(derivative)(full, {i: full[i] for i in moving}))
+        if not row_by_row(known[moving], self.n):
+            raise RowsNotProven
+        return known[moving]
 
 
 def weigh(values: Array, weights: Array, axis: int | None) -> Array:

@@ -26,6 +26,8 @@ from mlefit._runtime import Array
 Sums = TypeVar("Sums")
 
 _FEW_NUMBERS = 2**11
+_FEW_COORDINATES = 8
+_ON_SINGLE_NUMBERS = {"broadcast_in_dim", "custom_jvp_call", "reduce_sum"}
 _TILE_ROWS = 512
 _TILE_NUMBERS = 2**17  # in the largest array of a tile, so that it stays in a core's cache
 _BLOCK_ROWS = 2**17
@@ -257,6 +259,35 @@ class Program:
         moving = self.graph.downstream(self.layout, stop_at="stop_gradient")
         shared = (v for v in dict.fromkeys(read) if v in moving and v not in made)
         return [value for value in shared if self.graph.is_float(value)]
+
+    @cached_property
+    def is_elementwise(self) -> bool:
+        """Whether each row is computed from single numbers, in few coordinates and on a CPU."""
+        graph = self.graph
+
+        def is_plain(node: Node) -> bool:
+            values = node.inputs + node.outputs
+            moving = (v for v in values if v in self.varying and graph.is_float(v))
+            return (
+                (node.is_elementwise or node.name in _ON_SINGLE_NUMBERS)
+                and len(node.outputs) == 1
+                and all(graph.shape(value) in [(), (self.n,)] for value in values)
+                and all(graph.avals[value].dtype == "float64" for value in moving)
+            )
+
+        few = self.n and self.size <= _FEW_COORDINATES and not self.predictors
+        single = not any(map(graph.shape, self.direct))
+        single &= all(graph.shape(value) in [(), (self.n,)] for value in graph.outputs)
+        return bool(few and single and devices.on_cpu() and all(map(is_plain, self.row_nodes)))
+
+    def coordinates_of(self, value: int) -> list[int]:
+        """The coordinates of the parameters that a value depends on."""
+        spans = (span for leaf, (_, *span) in self.layout.items() if value in self._reach[leaf])
+        return [k for span in spans for k in range(*span)]
+
+    @cached_property
+    def _reach(self) -> dict[int, set[int]]:
+        return {leaf: self.graph.downstream([leaf]) for leaf in self.layout}
 
     @cached_property
     def directions(self) -> int:

@@ -6,12 +6,17 @@ arrays, it can be jitted and vmapped.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
+import jax
 import numpy as np
 import optax
 
 from mlefit._runtime import EPSILON, Array
+from mlefit._solver import matrices
+
+Eigh: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 PRECISION = 1e-6
 """The decrement at which to stop. One more step, which is free, squares it."""
@@ -51,7 +56,7 @@ def resolution(value: Array) -> Array:
 
 
 def trust_region_newton(
-    reach: Array = np.inf, boldness: float = COLD
+    reach: Array = np.inf, boldness: float = COLD, eigh: Eigh = matrices.eigh
 ) -> optax.GradientTransformationExtraArgs:
     """Minimise a function of a flat vector, given ``value`` and ``hessian`` in each update.
 
@@ -62,6 +67,7 @@ def trust_region_newton(
     Args:
         reach: The longest step in each coordinate.
         boldness: The first radius, as a multiple of the scaled gradient's length.
+        eigh: Gives the eigenvalues of a symmetric matrix in any order, and their vectors.
     """
 
     def init(params: Array) -> TrustRegionState:
@@ -99,7 +105,7 @@ def trust_region_newton(
         opening = boldness * xp.maximum(xp.linalg.norm(gradient / unit), 1.0)
         radius = xp.where(first, opening, xp.maximum(radius, 1e-100))
 
-        step, decrement = _best_step(gradient / unit, hessian / unit / unit[:, None], radius)
+        step, decrement = _best_step(gradient / unit, hessian / unit / unit[:, None], radius, eigh)
         step = step / unit
         step = step / xp.max(abs(step) / reach, initial=1.0)
 
@@ -123,29 +129,37 @@ def _gain(state: TrustRegionState, moved: Array, value: Array, gradient: Array) 
     return moved.__array_namespace__().where(agree, by_gradients, by_values)
 
 
-def _plain_step(gradient: Array, hessian: Array, radius: Array) -> Array | None:
-    """Newton's step, if it is short and well determined. It costs a tenth of the eigenvectors."""
-    try:
-        pivots = np.linalg.cholesky(hessian).diagonal()
-        step = -np.linalg.solve(hessian, gradient)
-    except np.linalg.LinAlgError:
-        return None
-    return step if pivots.min() > _FIRM_PIVOT and step @ step <= radius**2 else None
+def _best_step(gradient: Array, hessian: Array, radius: Array, eigh: Eigh) -> tuple[Array, Array]:
+    """Minimise ``g's + s'Hs/2`` over ``|s| <= radius``. Also return the Newton decrement.
+
+    Newton's step serves if it is short and well determined, at a tenth of the eigenvectors' cost.
+    """
+    xp, (step, pivot) = gradient.__array_namespace__(), matrices.solve(hessian, -gradient)
+    newton = step, xp.sqrt(abs(gradient @ step))
+    serves = (pivot > _FIRM_PIVOT) & (step @ step <= radius**2)
+    if xp is np:
+        return newton if serves else _damped_step(gradient, *eigh(hessian), radius)
+    # Under vmap a branch runs always, but a loop only if some lane needs it.
+    best: tuple[Array, Array] = jax.lax.while_loop(
+        lambda state: ~state[1],
+        lambda _: (_damped_step(gradient, *eigh(hessian), radius), True),
+        (newton, serves),
+    )[0]
+    return best
 
 
-def _best_step(gradient: Array, hessian: Array, radius: Array) -> tuple[Array, Array]:
-    """Minimise ``g's + s'Hs/2`` over ``|s| <= radius``. Also return the Newton decrement."""
-    xp = gradient.__array_namespace__()
-    if xp is np and (newton := _plain_step(gradient, hessian, radius)) is not None:
-        return newton, np.sqrt(-gradient @ newton)
-    curvatures, axes = xp.linalg.eigh(hessian)
+def _damped_step(
+    gradient: Array, curvatures: Array, axes: Array, radius: Array
+) -> tuple[Array, Array]:
+    xp, least = gradient.__array_namespace__(), curvatures.min()
     slopes = gradient @ axes
     largest = xp.maximum(abs(curvatures).max(), EPSILON)
-    saddle = curvatures[0] < -_NEGATIVE_CURVATURE * largest
-    shifted = xp.where(saddle, curvatures - curvatures[0], abs(curvatures)) + 4 * EPSILON * largest
+    saddle = least < -_NEGATIVE_CURVATURE * largest
+    shifted = xp.where(saddle, curvatures - least, abs(curvatures)) + 4 * EPSILON * largest
     decrement = xp.where(saddle, np.inf, xp.sqrt((slopes**2 / shifted).sum()))
     # At a saddle the gradient may vanish along the way down, which then needs a push.
-    push = xp.where(saddle & (xp.arange(len(slopes)) == 0), 1e-8 * radius * largest, 0.0)
+    way_down = xp.arange(len(slopes)) == curvatures.argmin()
+    push = xp.where(saddle & way_down, 1e-8 * radius * largest, 0.0)
     slopes = (slopes + xp.copysign(push, slopes)) / radius
 
     # Newton's method on 1/|s(damping)| = 1 climbs to the root from this lower bound.

@@ -122,12 +122,17 @@ def log_weighted_sum(weights: Sequence[Array], logs: Sequence[Array]) -> Array:
 def _unbend(order: int, x: Array, bend: Array) -> Array:
     """A derivative in ``bend``. Written out, it costs a fraction of differentiating the series."""
     bent = _bent(x, bend)
-    direct = jnp.log1p(bent) / bend
-    for n in range(1, order + 1):
-        direct = (-math.factorial(n - 1) * (-x / (1 + bent)) ** n - n * direct) / bend
+    if order:
+        power = (-x * reciprocal(1 + bent)) ** order
+        direct = -math.factorial(order - 1) * power - order * _unbend(order - 1, x, bend)
+    else:
+        direct = jnp.log1p(bent)
     series = [(-1) ** k * math.perm(k, order) / (k + 1) for k in range(order, order + 10)]
     near = jnp.abs(bent) < _SERIES_RADIUS
-    return jnp.where(near, x ** (order + 1) * polynomial(bent, series), direct)
+    # XLA stores a quotient, and would compute anything cheaper anew for each of its uses.
+    return jnp.where(near, x ** (order + 1) * polynomial(bent, series), direct) / jnp.where(
+        near, 1.0, bend
+    )
 
 
 @_unbend.defjvp
