@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -80,22 +81,13 @@ class Fitter:
 
     def model(self, collection: Collection) -> Model:
         """The problem for many data sets. They share a start, unless it can decide the result."""
-        family, usable, refusal = self.family, [], ""
+        family = self.family
+        alone = family.has_many_maxima or family.is_bounded_by_data or bool(family.per_row())
         # Categories are counted in all the data, so that every fit has the same entries.
         counted = bool(family.ranks) and not (family.multivariate or family.has_many_maxima)
         step = 1 if counted else len(collection.keys) // _POOLED + 1
-        for member in range(0, len(collection.keys), step):
-            try:
-                x, conditions = arguments(data := numbers(collection.dataset(member)))
-                family.check(x, **conditions)
-                usable.append(data)
-            except InputError as error:
-                refusal = str(error)
-        if not usable:
-            raise InputError(f"No data set could be fitted. One says: {refusal}")
-        alone = family.has_many_maxima or family.is_bounded_by_data or family.per_row()
-        pooled = usable[0] if alone else jax.tree.map(_joined, *usable)
-        problem = Problem.of(self.loglik, self._start(pooled), None, **self.options)
+        start = self._shared_start(collection, range(0, len(collection.keys), step), alone)
+        problem = Problem.of(self.loglik, start, None, **self.options)
         if counted:
             self._given = {name: problem.params[name].value for name in family.free}
         self.options |= {"progress": False, "on_failure": "return"}
@@ -115,6 +107,26 @@ class Fitter:
                 unflatten(estimates.layout, estimates.values[i]), nobs
             ):
                 estimates.fail(i, "unbounded", reason)
+
+    def _shared_start(self, collection: Collection, members: range, alone: bool) -> Params:
+        """The start for these members pooled or, if ``alone``, for the first that is usable."""
+
+        def start(parts: list[dict[str, Any]]) -> Params:
+            return self._start(parts[0] if alone else jax.tree.map(_joined, *parts))
+
+        with suppress(InputError, ValueError):  # only then is it worth checking each one
+            return start([numbers(collection.dataset(i)) for i in members[: 1 if alone else None]])
+        usable, refusal = [], ""
+        for member in members:
+            try:
+                x, conditions = arguments(data := numbers(collection.dataset(member)))
+                self.family.check(x, **conditions)
+                usable.append(data)
+            except InputError as error:
+                refusal = str(error)
+        if not usable:
+            raise InputError(f"No data set could be fitted. One says: {refusal}")
+        return start(usable)
 
     def _start(self, data: Mapping[str, Any]) -> Params:
         x, conditions = arguments(data)

@@ -14,10 +14,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
 from jax.scipy.special import log_ndtr
 
+from mlefit._data import devices
 from mlefit._graph.graph import Node
 from mlefit._runtime import Array
+from mlefit._special import logarithm
 from mlefit._special.elementary import reciprocal
 from mlefit._special.gamma import digamma
 from mlefit._special.tails import log_normal_cdf_slope
@@ -63,13 +66,26 @@ def _with_slopes(function: Callable[..., Array], *slopes: Callable[..., Array]) 
     return quick
 
 
+def _on_cpu(
+    function: Callable[..., Array], elsewhere: Callable[..., Array]
+) -> Callable[..., Array]:
+    return lambda x: (function if devices.on_cpu() else elsewhere)(x)
+
+
+def _stored_exp(x: Array) -> Array:
+    """A call that is not inlined has a loop of its own, and XLA cannot repeat it for each use."""
+    return set_xla_metadata(jax.jit(lax.exp)(x), inlineable="false")
+
+
+_EXP = _with_slopes(_on_cpu(_stored_exp, lax.exp), lambda x: _EXP(x))
 _QUICKER: dict[str, Callable[..., Array]] = {
     "div": _with_slopes(
         lax.div, lambda _, b: reciprocal(b), lambda a, b: -(a * reciprocal(b)) * reciprocal(b)
     ),
+    "exp": _EXP,
     "lgamma": _with_slopes(lax.lgamma, digamma),
-    "log": _with_slopes(lax.log, reciprocal),
-    "log1p": _with_slopes(lax.log1p, lambda x: reciprocal(1 + x)),
+    "log": _with_slopes(_on_cpu(logarithm.log, lax.log), reciprocal),
+    "log1p": _with_slopes(_on_cpu(logarithm.log1p, lax.log1p), lambda x: reciprocal(1 + x)),
     # JAX's own rules for these need the value, and with it logarithms. Softplus is a logaddexp.
     "_log_ndtr_jvp": _with_slopes(log_ndtr, log_normal_cdf_slope),
     "_logaddexp_jvp": _with_slopes(

@@ -113,7 +113,7 @@ class _Run:
         self._shelf, self._estimates = shelf, estimates
         self._problem = replace(model.problem, loglik=shelf.masked or model.problem.loglik)
         self._free = np.ones(space.size, bool)
-        self._incomplete: set[int] = set()
+        self._incomplete = np.zeros(len(collection.keys), bool)
 
     def __iter__(self) -> Iterator[int]:
         try:
@@ -161,7 +161,7 @@ class _Run:
             keeps_nan = self._problem.sampling.missing == "keep" and dtype.kind == "f"
             if stacked.dtype.kind == "f" and not keeps_nan:
                 gapped = np.isnan(stacked).reshape(len(members), -1).any(axis=1)
-                self._incomplete.update(members[gapped])
+                self._incomplete[members[gapped]] = True
             columns[value] = stacked.astype(dtype, copy=False)
         start, low, high = self._boxes(members)
         own = [lanes.own({} if i else columns) for i, lanes in enumerate(self._lanes)]
@@ -178,7 +178,7 @@ class _Run:
                 own = Space(own_params(self._collection.dataset(member)))
                 boxes[:, members == member] = _box(own)
             except InputError:
-                self._incomplete.add(member)
+                self._incomplete[member] = True
         return boxes
 
     def _best_of_starts(self, batch: Batch, members: Indices, first: Climbs) -> Climbs:
@@ -197,7 +197,7 @@ class _Run:
 
     def _settle(self, members: Indices, climbs: Climbs) -> None:
         model, space = self._model, self._space
-        usable = np.array([member not in self._incomplete for member in members.tolist()])
+        usable = ~self._incomplete[members]
         regular = climbs.regular & usable
         if model.is_final:
             regular[regular] = list(map(model.is_final, space.entries(climbs.u[regular])))

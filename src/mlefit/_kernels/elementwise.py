@@ -64,7 +64,8 @@ class ElementwiseBlock(Block):
             for i, times_slope in local.times_slope.items():
                 _add(sensitivities, node.inputs[i], times_slope(own))
             for (i, j), bend in local.bends.items():
-                _add_products(terms, own * bend, *(slopes[node.inputs[k]] for k in (i, j)), i == j)
+                left, right = slopes[node.inputs[i]], slopes[node.inputs[j]]
+                _add_products(terms, own * bend, left, right, same=i == j)
 
         terms |= {value: sensitivities[value] for value in program.direct if value in sensitivities}
         sums, span = dict(zip(terms, _sums(list(terms.values())), strict=True)), range(len(self.u))
@@ -85,7 +86,7 @@ class ElementwiseBlock(Block):
             if node.name in _RESHAPING and not program.graph.shape(node.outputs[0]):
                 return args[0]
             if node.name == "select_n":
-                args = jnp.broadcast_arrays(*args)
+                return apply(node, *jnp.broadcast_arrays(*args))[0]
             return apply(node, *args)[0]
 
         for node in program.row_nodes:
@@ -146,7 +147,7 @@ def _add(sums: dict[Any, Array], key: Hashable, term: Array) -> None:
     sums[key] = sums[key] + term if key in sums else term
 
 
-def _sums(terms: list[Array]) -> Sequence[Array]:
+def _sums(terms: list[Array]) -> Any:
     """One loop for all sums stores nothing, but XLA's newer emitter does not vectorise it."""
     if not LEGACY_EMITTER:
         return [term.sum() for term in terms]

@@ -19,10 +19,10 @@ from mlefit._runtime import Array
 
 # One kernel cannot call a library or the runtime, as scatters, sorts and large products do.
 _SELF_CONTAINED = frozenset(
-    """argmax argmin broadcast_in_dim concatenate cond cumprod cumsum custom_jvp_call dynamic_slice
-    dynamic_update_slice gather iota pad platform_index reduce reduce_and reduce_max reduce_min
-    reduce_or reduce_sum reshape rev scan slice split squeeze stack transpose unstack
-    while""".split()  # noqa: SIM905
+    """argmax argmin bitcast_convert_type broadcast_in_dim concatenate cond cumprod cumsum
+    custom_jvp_call dynamic_slice dynamic_update_slice gather iota pad platform_index reduce
+    reduce_and reduce_max reduce_min reduce_or reduce_sum reshape rev scan slice split squeeze stack
+    transpose unstack while xla_metadata_value""".split()  # noqa: SIM905
 )
 _SMALL_FACTOR = 256  # numbers
 
