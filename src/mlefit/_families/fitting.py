@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -27,18 +26,15 @@ from mlefit._families.inputs import (
 )
 from mlefit._families.starts import Estimable
 from mlefit._inference.estimates import Estimates
-from mlefit._inference.many import Model
 from mlefit._inference.solution import Problem, Solution
 from mlefit._parameters.constraints import Constraint
 from mlefit._parameters.layout import map_leaves, unflatten
-from mlefit._parameters.space import Space
 from mlefit._runtime import Array, Floats, Mask
 from mlefit._solver.trust_region import WARM
 from mlefit._streams.processes import Processes
 from mlefit._streams.stream import Stream
 
 _ARGUMENTS = {"x", "event", "truncated[0]", "truncated[1]"}
-_POOLED = 64  # data sets, from which the start for all is taken
 _RETRY_STARTS = 12
 
 
@@ -50,8 +46,8 @@ class Fitter:
             raise InputError(f"{family!r} has no parameter left to estimate. Leave some out.")
         self.family, self._names, self._neutral = family, parts.names, neutral
         self.options = dict(parts.options)
-        self._given = self.options.pop("start", None)
-        if not (neutral or self._given or family.has_many_maxima):
+        self.given = self.options.pop("start", None)
+        if not (neutral or self.given or family.has_many_maxima):
             self.options["boldness"] = WARM
 
     def loglik(self, p: Params, data: Mapping[str, Any]) -> Array:
@@ -73,32 +69,11 @@ class Fitter:
         if isinstance(dataset, Stream):
             read = dataset.open().read(None)
             pieces = ((origin, numbers(Dataset.of(piece))) for origin, piece in read)
-            return self._start(large.reduced(self.family, pieces, dataset.processes))
+            return self.start(large.reduced(self.family, pieces, dataset.processes))
         data = numbers(dataset)
         if large.rows_of(data) > large.PIECE and not (self.family.per_row() or self._neutral):
             data = large.reduced(self.family, large.in_pieces(data), Processes())
-        return self._start(data)
-
-    def model(self, collection: Collection) -> Model:
-        """The problem for many data sets. They share a start, unless it can decide the result."""
-        family = self.family
-        alone = family.has_many_maxima or family.is_bounded_by_data or bool(family.per_row())
-        # Categories are counted in all the data, so that every fit has the same entries.
-        counted = bool(family.ranks) and not (family.multivariate or family.has_many_maxima)
-        step = 1 if counted else len(collection.keys) // _POOLED + 1
-        start = self._shared_start(collection, range(0, len(collection.keys), step), alone)
-        problem = Problem.of(self.loglik, start, None, **self.options)
-        if counted:
-            self._given = {name: problem.params[name].value for name in family.free}
-        self.options |= {"progress": False, "on_failure": "return"}
-        layout, rows = Space(problem.params).layout, collection.lengths.min()
-
-        def is_final(values: Floats) -> bool:
-            params = unflatten(layout, values)
-            return family.reordering(layout, params) is None and not family.collapse(params, rows)
-
-        own_params = self.params if alone else None
-        return Model(problem, self.solve, own_params, is_final if family.has_many_maxima else None)
+        return self.start(data)
 
     def fail_collapsed(self, estimates: Estimates, nobs: float | None) -> None:
         """Replicates are not put in order, so that each component stays with the estimate's."""
@@ -108,33 +83,13 @@ class Fitter:
             ):
                 estimates.fail(i, "unbounded", reason)
 
-    def _shared_start(self, collection: Collection, members: range, alone: bool) -> Params:
-        """The start for these members pooled or, if ``alone``, for the first that is usable."""
-
-        def start(parts: list[dict[str, Any]]) -> Params:
-            return self._start(parts[0] if alone else jax.tree.map(_joined, *parts))
-
-        with suppress(InputError, ValueError):  # only then is it worth checking each one
-            return start([numbers(collection.dataset(i)) for i in members[: 1 if alone else None]])
-        usable, refusal = [], ""
-        for member in members:
-            try:
-                x, conditions = arguments(data := numbers(collection.dataset(member)))
-                self.family.check(x, **conditions)
-                usable.append(data)
-            except InputError as error:
-                refusal = str(error)
-        if not usable:
-            raise InputError(f"No data set could be fitted. One says: {refusal}")
-        return start(usable)
-
-    def _start(self, data: Mapping[str, Any]) -> Params:
+    def start(self, data: Mapping[str, Any]) -> Params:
         x, conditions = arguments(data)
         self.family.check(x, **conditions)
-        if self._neutral and not self._given:
+        if self._neutral and not self.given:
             start = self.family.neutral_start(x, event=conditions["event"])
         else:
-            start = self.family.start(x, event=conditions["event"], given=self._given)
+            start = self.family.start(x, event=conditions["event"], given=self.given)
 
         def named(name: str, own: Constraint) -> Constraint:
             return own if name == "weights" else replace(own, names=self._names)
@@ -227,7 +182,3 @@ def numbers(dataset: Dataset) -> dict[str, Any]:
 
 def _blanked(absent: Mask, x: Floats) -> Floats:
     return np.where(absent, np.nan, x.T).T if x.shape[:1] == absent.shape and absent.any() else x
-
-
-def _joined(*parts: Array) -> Array:
-    return np.concatenate(parts) if np.ndim(parts[0]) else parts[0]

@@ -13,8 +13,9 @@ from mlefit._data.collection import Collection
 from mlefit._errors import InputError, listing, require_count
 from mlefit._families import goodness
 from mlefit._families.censoring import Censored
-from mlefit._families.fitting import Fitter, numbers, prepare, prepare_many
+from mlefit._families.fitting import Fitter, numbers, prepare
 from mlefit._families.inputs import arguments, has_arrays
+from mlefit._families.many import model_of, set_up
 from mlefit._families.replicates import Replicates
 from mlefit._families.starts import Estimable
 from mlefit._inference.many import fit_all
@@ -164,10 +165,7 @@ class FamilyFit(Fit):
             window = truncated and tuple(
                 e if not np.ndim(e) else np.broadcast_to(e, samples.shape) for e in truncated
             )
-            fitter, collection = prepare_many(
-                family, samples, None, {"truncated": window, "progress": progress}
-            )
-            return fitter.model(collection), collection
+            return set_up(family, samples, None, {"truncated": window, "progress": progress})
 
         return Replicates(
             lambda count, rng: distribution.sample((count, len(x)), rng, truncated=truncated),
@@ -179,7 +177,7 @@ class FamilyFit(Fit):
 
 
 def fit_collection(fitter: Fitter, collection: Collection) -> Fits:
-    estimates = fit_all(fitter.model(collection), collection)
+    estimates = fit_all(model_of(fitter, collection), collection)
 
     def single(member: int) -> FamilyFit:
         dataset = collection.dataset(member)

@@ -77,7 +77,7 @@ def _stored_exp(x: Array) -> Array:
     return set_xla_metadata(jax.jit(lax.exp)(x), inlineable="false")
 
 
-_EXP = _with_slopes(_on_cpu(_stored_exp, lax.exp), lambda x: _EXP(x))
+_EXP: Callable[..., Array] = _with_slopes(_on_cpu(_stored_exp, lax.exp), lambda x: _EXP(x))
 _QUICKER: dict[str, Callable[..., Array]] = {
     "div": _with_slopes(
         lax.div, lambda _, b: reciprocal(b), lambda a, b: -(a * reciprocal(b)) * reciprocal(b)

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from mlefit._data import devices
 from mlefit._data.threads import in_background
 from mlefit._kernels.derivatives import derivatives
+from mlefit._kernels.fusing import one_kernel
 from mlefit._kernels.program import Constants, Program
 from mlefit._runtime import Array
 
@@ -36,10 +37,11 @@ def compiled(
     bound = partial(kernel, program, *options)
     if program.n is None:
         return jax.jit(bound)
+    if devices.count() == 1 and kernel is derivatives:
+        jit = one_kernel if program.is_elementwise else jax.jit
+        return jit(bound, compiler_options=options_for(program))
     if devices.count() == 1:
-        return jax.jit(
-            bound, compiler_options=options_for(program) if kernel is derivatives else None
-        )
+        return jax.jit(bound)
 
     def on_one_device(
         u: Any, constants: Constants, columns: Sequence[Array], count: Array

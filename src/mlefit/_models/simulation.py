@@ -12,7 +12,7 @@ import numpy as np
 from mlefit._data.collection import Collection, collect
 from mlefit._errors import FitError, InputError, require_count
 from mlefit._families.family import Family
-from mlefit._families.fitting import prepare_many
+from mlefit._families.many import set_up
 from mlefit._families.replicates import Replicates
 from mlefit._inference.derived import linearise
 from mlefit._inference.estimates import Estimates
@@ -91,10 +91,9 @@ def simulate(
         raise InputError("With a dict as the truth, give sampler= and model=(loglik, params).")
     fitted: Any = model or truth.released()  # type: ignore[union-attr]
 
-    def set_up(samples: Any) -> tuple[Model, Collection]:
+    def prepare(samples: Any) -> tuple[Model, Collection]:
         if isinstance(fitted, Family):
-            fitter, collection = prepare_many(fitted, samples, None, options)
-            return fitter.model(collection), collection
+            return set_up(fitted, samples, None, options)
         loglik, params = fitted
         return Model.of(Problem.of(loglik, params, None, **options)), collect(samples, None)
 
@@ -104,7 +103,7 @@ def simulate(
                 return [sampler(truth, size, rng) for _ in range(count)]
             return truth.sample((count, size), rng)  # type: ignore[union-attr]
 
-        chunks = Replicates(draw, set_up, replications, size, seed).chunks(statistic is not None)
+        chunks = Replicates(draw, prepare, replications, size, seed).chunks(statistic is not None)
         estimates = Estimates.joined([part for _, part in chunks])
         if estimates.converged.sum() < 2:
             raise FitError(
