@@ -19,7 +19,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from mlefit._data import devices
-from mlefit._data.blocks import round_up
 from mlefit._data.threads import cores, in_parallel
 from mlefit._estimation.options import Options
 from mlefit._estimation.peak import Peak, generic_direction, probe_mismatch
@@ -100,10 +99,14 @@ class Batch:
         first, rest = np.split(members, [1 if self._in_turn else self._width])
         if first.size:
             yield work(first)  # alone, so that only one thread compiles
-        if rest.size:
-            calls = -(-len(rest) // self._width)
-            calls = min(round_up(calls, cores()), len(rest)) if self._in_turn else calls
-            yield from in_parallel(work, np.array_split(rest, calls))
+        yield from in_parallel(work, self._chunks(rest))
+
+    def _chunks(self, members: Indices) -> Iterator[Indices]:
+        """Fits in turn cost only what is filled, so the last calls are shared among the cores."""
+        shares = cores() if self._in_turn else 1
+        full = len(members) - len(members) % (shares * self._width)
+        yield from members[:full].reshape(-1, self._width)
+        yield from filter(len, np.array_split(members[full:], shares))
 
     def _filled(self, array: Array) -> Array:
         """Every call has one shape, and repeats fits where it has too few."""

@@ -1,4 +1,4 @@
-"""Quicker derivatives for the operations that cost most. Their values stay as they are.
+"""Quicker forms of the operations that cost most, and of their derivatives, equal up to rounding.
 
 A quotient's own derivative divides once for each direction, where one reciprocal serves them all.
 JAX's trigamma function takes 300 ns a value, and a series a twentieth of that. The series gives NaN

@@ -67,7 +67,8 @@ class Estimates:
         moves = np.zeros((len(u), space.size, space.size))
         moves[:, : factor.shape[2], free] = factor.swapaxes(1, 2)
         natural = space.slopes(u[:, None], moves).swapaxes(1, 2)
-        self.values[members], self.se[members] = space.entries(u), np.linalg.norm(natural, axis=2)
+        self.values[members] = space.entries(u)
+        self.se[members] = np.sqrt(np.einsum("ijk,ijk->ij", natural, natural))
         self.loglik[members], self.status[members] = loglik, "converged"
         if self.factors is not None:
             self.factors[members] = natural

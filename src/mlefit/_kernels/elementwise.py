@@ -31,11 +31,15 @@ _STRAIGHT = {("mul", 0, 0), ("mul", 1, 1), ("div", 0, 0)}
 
 
 class Local(NamedTuple):
-    """One operation's result, and its derivatives by the positions of the operands that move."""
+    """One operation's result, and its derivatives by the positions of the operands that move.
+
+    They are functions that multiply, since a second derivative alone can overflow or vanish where
+    its product with a slope is ordinary, as in the log of a density of 1e-200.
+    """
 
     value: Array
     times_slope: dict[int, Callable[[Array], Array]]
-    bends: dict[tuple[int, int], Array]
+    times_bend: dict[tuple[int, int], Callable[[Array], Array]]
 
 
 class ElementwiseBlock(Block):
@@ -63,9 +67,9 @@ class ElementwiseBlock(Block):
                 continue
             for i, times_slope in local.times_slope.items():
                 _add(sensitivities, node.inputs[i], times_slope(own))
-            for (i, j), bend in local.bends.items():
-                left, right = slopes[node.inputs[i]], slopes[node.inputs[j]]
-                _add_products(terms, own * bend, left, right, same=i == j)
+            for (i, j), times_bend in local.times_bend.items():
+                bent = {k: own * times_bend(slope) for k, slope in slopes[node.inputs[j]].items()}
+                _add_products(terms, slopes[node.inputs[i]], bent, mirrored=i != j)
 
         terms |= {value: sensitivities[value] for value in program.direct if value in sensitivities}
         sums, span = dict(zip(terms, _sums(list(terms.values())), strict=True)), range(len(self.u))
@@ -114,18 +118,21 @@ def _differentiate(
         rest = [0.0 if jnp.result_type(arg).kind == "f" else arg for arg in args]
         return Local(function(*args), {i: _varying(function, rest, i) for i in moving}, {})
 
-    def along(i: int, function: Callable[..., Array], *args: Array) -> tuple[Array, Array]:
+    def along(i: int, *args: Array) -> tuple[Array, Array]:
         return jax.jvp(_varying(function, args, i), (args[i],), (jnp.ones_like(args[i]),))
 
-    slopes, bends = {}, {}
+    def times_bend(push: Callable[[Array], Any], j: int, slope: Array) -> Array:
+        return push(jnp.broadcast_to(slope, jnp.shape(args[j])))[1]
+
+    firsts = {}
+    bends: dict[tuple[int, int], Callable[[Array], Array]] = {}
     for i, j in combinations_with_replacement(moving, 2):
         if (name, i, j) not in _STRAIGHT:
-            (value, slopes[i]), (slopes[j], bends[i, j]) = along(
-                j, partial(along, i, function), *args
-            )
-    if not bends:
-        value, slopes[moving[0]] = along(moving[0], function, *args)
-    return Local(value, {i: partial(jnp.multiply, slope) for i, slope in slopes.items()}, bends)
+            firsts[i], push = jax.linearize(_varying(partial(along, i), args, j), args[j])
+            bends[i, j] = partial(times_bend, push, j)
+    firsts |= {i: along(i, *args) for i in moving if i not in firsts}
+    slopes: Any = {i: partial(jnp.multiply, slope) for i, (_, slope) in firsts.items()}
+    return Local(firsts[moving[0]][0], slopes, bends)
 
 
 def _varying(function: Callable[..., Array], args: Sequence[Array], i: int) -> Callable[..., Array]:
@@ -133,14 +140,13 @@ def _varying(function: Callable[..., Array], args: Sequence[Array], i: int) -> C
 
 
 def _add_products(
-    terms: dict[Hashable, Array], weight: Array, left: Slopes, right: Slopes, same: bool
+    terms: dict[Hashable, Array], left: Slopes, right: Slopes, mirrored: bool
 ) -> None:
-    """Add the upper half of ``weight * outer(left, right)`` and, unless ``same``, its mirror's."""
-    weighted = {i: weight * slope for i, slope in left.items()}
+    """Add the upper triangle of ``outer(left, right)``, and perhaps that of its mirror image."""
     for i, j in product(left, right):
-        if i <= j or not same:
-            term = weighted[i] * right[j]
-            _add(terms, (min(i, j), max(i, j)), 2 * term if i == j and not same else term)
+        if i <= j or mirrored:
+            term = left[i] * right[j]
+            _add(terms, (min(i, j), max(i, j)), 2 * term if mirrored and i == j else term)
 
 
 def _add(sums: dict[Any, Array], key: Hashable, term: Array) -> None:

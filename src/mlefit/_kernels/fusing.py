@@ -43,8 +43,18 @@ def one_kernel(function: Callable[..., Any], **options: Any) -> Callable[..., An
             return reading_all(*args)
         return set_xla_metadata(reading_all(*args), xla_cpu_small_call="true", inlineable="false")
 
-    compiled = jax.jit(hinted, **options)
-    return lambda *args: compiled(*args)[0]
+    fused, plain = jax.jit(hinted, **options), jax.jit(function, **options)
+    refused = False
+
+    def call(*args: Any) -> Any:
+        nonlocal refused
+        try:
+            return plain(*args) if refused else fused(*args)[0]
+        except jax.errors.JaxRuntimeError:  # each release hands other operations to a library
+            refused = True
+            return plain(*args)
+
+    return call
 
 
 def _is_self_contained(graph: Graph) -> bool:
