@@ -62,12 +62,22 @@ def test_coefficients_given_as_a_column(rng):
         ml.fit(lambda p, d: stats.norm.logpdf(d[1], d[0] @ p["b"]), {"b": np.zeros((2, 1))}, data)
 
 
-@pytest.mark.parametrize(("n", "index"), [(4, 2), (4, -3), (300_007, 2)])
+@pytest.mark.parametrize(("n", "index"), [(4, 2), (4, -3), (4, -1), (300_007, 2)])
 def test_an_index_out_of_range(n, index):
     level = np.arange(n) % 2
     level[-1] = index
     with pytest.raises(ml.InputError, match=rf"index {index} .*length 2.*'level'.*row {n - 1}"):
         ml.fit(by_level, {"mu": np.zeros(2)}, pd.DataFrame({"y": 1.0, "level": level}))
+
+
+def test_the_code_of_a_missing_category_is_no_index():
+    level = pd.Series(["a", "b", None, "b"], dtype="category").cat.codes
+    data, start = pd.DataFrame({"y": [1.0, 2, 6, 4], "level": level}), {"mu": np.zeros(2)}
+    with pytest.raises(ml.InputError, match=r"index -1 .*row 2.*missing category"):
+        ml.fit(by_level, start, data)
+    assert list(ml.fit_many(by_level, start, [data, data.abs()]).failures) == [0]
+    meant = ml.fit(lambda p, d: by_level(p, d | {"level": d["level"] % 2}), start, data)
+    assert meant.params["mu"] == pytest.approx([1, 4])
 
 
 @pytest.mark.parametrize(

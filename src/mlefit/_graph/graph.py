@@ -93,6 +93,10 @@ class Graph:
                 kept.append(node)
         return kept[::-1]
 
+    def makers(self) -> dict[int, Node]:
+        """The node that computes each value."""
+        return {value: node for node in self.nodes for value in node.outputs}
+
     def used(self) -> set[int]:
         return {*self.outputs, *(value for node in self.nodes for value in node.inputs)}
 

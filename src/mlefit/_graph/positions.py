@@ -11,7 +11,7 @@ _INDICES = (np.int32, np.int64)
 
 def without_positions(graph: Graph, captured: Values) -> None:
     """Change each gather that pairs row i of an array with row i of its other indices."""
-    makers = {value: node for node in graph.nodes for value in node.outputs}
+    makers = graph.makers()
 
     def is_position(value: int) -> bool:
         """Whether this is 0, 1, 2 and so on, as a vector or a column."""
@@ -46,8 +46,10 @@ def without_positions(graph: Graph, captured: Values) -> None:
                 return _batched(graph, node, join, part, axis)
         return [node]
 
-    graph.nodes = [new for node in graph.nodes for new in rewritten(node)]
-    graph.nodes = graph.needed_for(graph.outputs)
+    nodes = [new for node in graph.nodes for new in rewritten(node)]
+    if len(nodes) > len(graph.nodes):
+        graph.nodes = nodes
+        graph.nodes = graph.needed_for(graph.outputs)
 
 
 def _batched(graph: Graph, gather: Node, join: Node, part: int, axis: int) -> list[Node]:

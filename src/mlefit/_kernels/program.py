@@ -84,8 +84,10 @@ class Program:
             v for v in given if not graph.shape(v) and graph.avals[v].dtype == "float64"
         ]
         self.arrays = [value for value in given if value not in self.columns + self.scalars]
+        self.data = [value for value in given if value in trace.columns]
+        roles = tuple(value in trace.columns for value in given)
         layout = tuple((number[value], *place) for value, place in self.layout.items())
-        self.key: Hashable = fingerprint(graph, n), layout, size, weighted, n is None
+        self.key: Hashable = fingerprint(graph, n), layout, roles, size, weighted, n is None
         self._hash = hash(self.key)
 
     def __hash__(self) -> int:

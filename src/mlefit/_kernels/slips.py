@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import jax
@@ -18,6 +18,7 @@ from mlefit._kernels.program import Constants, Program, Rows
 from mlefit._runtime import Array, Floats
 
 _INDEXING = {"dynamic_slice", "dynamic_update_slice", "gather", "scatter", "scatter-add"}
+_AS_IT_IS = {"broadcast_in_dim", "convert_element_type", "reshape", "slice", "squeeze"}
 
 
 def refuse_square_result(trace: Trace) -> None:
@@ -48,7 +49,7 @@ def refuse_square_result(trace: Trace) -> None:
 def is_a_mean(trace: Trace) -> bool:
     """Whether the result is a sum over the rows, divided by their number."""
     graph, n = trace.graph, trace.length
-    makers = {value: node for node in graph.nodes for value in node.outputs}
+    makers = graph.makers()
     node = makers.get(graph.outputs[0])
     while node and node.name in ("neg", "convert_element_type"):
         node = makers.get(node.inputs[0])
@@ -85,7 +86,8 @@ def count_bad_indices(
     given = program.bind(u, constants)
 
     def work(rows: Rows) -> Array:
-        errors = _check(graph, suspects, given | rows.values, program.apply(rows, guarded=False))
+        apply = _unwrapping(graph, program.data, program.apply(rows, guarded=False))
+        errors = _check(graph, suspects, given | rows.values, apply)
         flags = [leaf.any() for leaf in jax.tree.leaves(errors) if leaf.dtype == bool]
         return jnp.array(flags).sum(dtype=float)
 
@@ -95,10 +97,19 @@ def count_bad_indices(
 def explain_bad_index(trace: Trace, u: Floats, positions: Any) -> InputError:
     graph = trace.graph
     suspects = indexing_nodes(graph, [*trace.columns, *trace.captured])
-    errors = jax.jit(lambda given: _check(graph, suspects, given, Node.bind))(trace.at(u))
+    apply = _unwrapping(graph, trace.columns, Node.bind)
+    errors = jax.jit(lambda given: _check(graph, suspects, given, apply))(trace.at(u))
     node, report = next((x, e.get()) for x, e in zip(suspects, errors, strict=True) if e.get())
     index, size = (int(re.findall(rf"{word} (-?\d+)", report)[0]) for word in ("index", "size"))
-    index -= size * (index < 0)  # JAX has already wrapped it once
+    if index < 0 and not any((column.values == index).any() for column in trace.columns.values()):
+        index -= size  # JAX has already wrapped it once
+    reason = (
+        "JAX would count a negative one from the end, although pandas gives the code -1 to a "
+        "missing category. Drop such rows or, if you mean the end, write index % length."
+        if -size <= index < 0
+        else "JAX would use the nearest entry without a word. If that is what you mean, apply "
+        "jnp.clip to the index."
+    )
     where = [
         f"{column.name} ({name_rows(column.values == index, positions)})"
         for value, column in trace.columns.items()
@@ -107,8 +118,7 @@ def explain_bad_index(trace: Trace, u: Floats, positions: Any) -> InputError:
     return InputError(
         f"The index {index} is out of range for an axis of length {size}"
         + (f", in {listing(where)}" if where else "")
-        + ". Indices count from 0, and JAX would use the nearest entry without a word. If "
-        "that is what you mean, apply jnp.clip to the index."
+        + f". Indices count from 0, and {reason}"
     )
 
 
@@ -130,6 +140,24 @@ def not_finite(
         return flags
 
     return program.map_tiles(flag, constants.n, columns, count)
+
+
+def _unwrapping(graph: Graph, data: Collection[int], apply: Apply) -> Apply:
+    """Leave negative the indices that come straight from the data, so that the check finds them."""
+    makers = graph.makers()
+
+    def is_data(value: int) -> bool:
+        node = makers.get(value)
+        return node.name in _AS_IT_IS and is_data(node.inputs[0]) if node else value in data
+
+    def wraps(node: Node) -> bool:
+        if node.name != "select_n" or graph.is_float(node.outputs[0]):
+            return False
+        test, index, moved = (node.inputs[i] for i in (0, 1, -1))
+        steps = [(makers[v].name, makers[v].inputs[0]) for v in (test, moved) if v in makers]
+        return steps == [("lt", index), ("add", index)] and is_data(index)
+
+    return lambda node, *args: args[1:2] if wraps(node) else apply(node, *args)
 
 
 def _check(graph: Graph, suspects: list[Node], given: Values, apply: Apply) -> list[Any]:
