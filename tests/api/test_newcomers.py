@@ -60,6 +60,14 @@ def test_a_window_that_truncates_no_count_is_refused():
         ml.Poisson().fit([1, 2, 1, 3], truncated=(0, np.inf))
 
 
+def test_an_idle_window_is_judged_on_all_the_rows():
+    counts = np.r_[np.ones(300_000), 0]
+    fit = ml.Poisson().fit(counts, truncated=(0, np.inf))
+    assert fit.params["rate"] == pytest.approx(counts.mean())
+    with pytest.raises(ml.InputError, match="leaves nothing out"):
+        ml.Poisson().fit(counts[:-1], truncated=(0, np.inf))
+
+
 @pytest.mark.parametrize(
     ("loglik", "remedy"),
     [

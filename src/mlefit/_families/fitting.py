@@ -24,6 +24,7 @@ from mlefit._families.inputs import (
     named_columns,
     own_options,
 )
+from mlefit._families.samples import refuse_idle_window
 from mlefit._families.starts import Estimable
 from mlefit._inference.estimates import Estimates
 from mlefit._inference.solution import Problem, Solution
@@ -86,6 +87,7 @@ class Fitter:
     def start(self, data: Mapping[str, Any]) -> Params:
         x, conditions = arguments(data)
         self.family.check(x, **conditions)
+        refuse_idle_window(self.family, x, **conditions)
         if self._neutral and not self.given:
             start = self.family.neutral_start(x, event=conditions["event"])
         else:

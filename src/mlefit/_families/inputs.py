@@ -13,7 +13,7 @@ from mlefit._families.censoring import Censored, censored
 from mlefit._runtime import Array
 
 _PER_ROW = ("event", "freq_weights", "sampling_weights", "cluster", "group")
-_ENDS = ("truncated[0]", "truncated[1]")
+ENDS = ("truncated[0]", "truncated[1]")
 
 
 class Bundle(NamedTuple):
@@ -76,7 +76,7 @@ def named_columns(options: Mapping[str, Any]) -> list[str]:
 
 def arguments(data: Mapping[str, Any]) -> tuple[Array, dict[str, Any]]:
     """The arguments of ``Family.loglik``, from a bundle's data, concrete or traced."""
-    window = tuple(data.get(end) for end in _ENDS)
+    window = tuple(data.get(end) for end in ENDS)
     truncated = None if all(end is None for end in window) else window
     return data["x"], {"event": data.get("event"), "truncated": truncated}
 
@@ -86,7 +86,7 @@ def _extras(options: dict[str, Any]) -> dict[str, Any]:
     extras = {name: options.pop(name, None) for name in _PER_ROW}
     window = options.pop("truncated", None)
     try:
-        ends = {} if window is None else dict(zip(_ENDS, window, strict=True))
+        ends = {} if window is None else dict(zip(ENDS, window, strict=True))
     except (TypeError, ValueError):
         raise InputError("truncated must be a pair, (lower, upper).") from None
     finite = {

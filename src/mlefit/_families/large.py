@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from mlefit._errors import InputError, within
-from mlefit._families.inputs import arguments
+from mlefit._families.inputs import ENDS, arguments
 from mlefit._families.starts import Estimable
 from mlefit._streams.processes import Processes
 from mlefit._streams.reservoir import Reservoir, joined, taken
@@ -34,7 +34,10 @@ def rows_of(data: Mapping[str, Any]) -> int:
 def reduced(
     family: Estimable, pieces: Iterable[tuple[str, Any]], processes: Processes
 ) -> dict[str, Any]:
-    """A random sample, and the extremes, which decide whether a start is feasible."""
+    """A random sample, and the extremes, which decide whether a start is feasible.
+
+    A truncation window is kept if all rows share it.
+    """
     reservoir, seen, empty = Reservoir(), Counter[str](), None
     extremes: list[Any] = []
     for origin, piece in pieces:
@@ -46,15 +49,14 @@ def reduced(
             if rows["event"] is not None:
                 rows["event"] = np.broadcast_to(rows["event"], length)
             reservoir.add(rows, _ENOUGH)
-            extremes, seen[origin] = (
-                [_extremes(joined([*extremes, _extremes(rows)]))],
-                seen[origin] + length,
-            )
-        empty = taken(rows, slice(0))
+            extremes = [_extremes(joined([*extremes, _extremes(rows)]))]
+            seen[origin] += length
+        empty, window = taken(rows, slice(0)), {k: piece[k] for k in ENDS if k in piece}
     if empty is None:
         raise InputError("The data is empty: there is nothing to fit.")
     own = joined([reservoir.rows, *extremes]) if extremes else empty
-    return dict(jax.tree.map(lambda a: np.concatenate(processes.gather("sample", a)), own))
+    sample = jax.tree.map(lambda a: np.concatenate(processes.gather("sample", a)), own)
+    return dict(sample) | ({} if any(map(np.ndim, window.values())) else window)
 
 
 def _extremes(rows: dict[str, Any]) -> Any:

@@ -37,8 +37,6 @@ def refuse_impossible(family: Distribution, x: Any, event: Any, truncated: Any) 
 
     if truncated is not None:
         family.require_univariate("Censoring and truncation")
-        if family.discrete and last is None and np.ndim(first) == 0:
-            _refuse_idle_window(family, first, lower)
         first, last = -np.inf if first is None else first, np.inf if last is None else last
         empty = np.greater(first, last) if family.discrete else np.greater_equal(first, last)
         _refuse(np.broadcast_to(empty, lower.shape), "The truncation window is empty")
@@ -47,9 +45,15 @@ def refuse_impossible(family: Distribution, x: Any, event: Any, truncated: Any) 
         _refuse(outside, "The data are outside the truncation window")
 
 
-def _refuse_idle_window(family: Distribution, first: Any, values: Floats) -> None:
+def refuse_idle_window(family: Distribution, x: Any, event: Any, truncated: Any) -> None:
     """Zero-truncated invites ``(0, inf)``, which would give the untruncated fit without a word."""
-    if np.all(first == family.ends()[0]) and not (values <= first).any():
+    x, event, (first, last) = as_rows(x, event, truncated)
+    if not family.discrete or first is None or last is not None or np.ndim(first):
+        return
+    if (
+        np.all(first == family.ends()[0])
+        and not (_ends_of_rows(family, x, event)[0] <= first).any()
+    ):
         raise InputError(
             f"A truncation window includes its ends, so one from {first:g} leaves nothing out. If "
             f"{first:g} cannot be seen, pass truncated=({first + 1:g}, np.inf); else leave it out."

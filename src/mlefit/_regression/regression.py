@@ -14,6 +14,7 @@ from mlefit._families.counts import Poisson
 from mlefit._families.declaration import Params
 from mlefit._families.inputs import arguments
 from mlefit._families.moments import log_mean_exp
+from mlefit._families.samples import refuse_idle_window
 from mlefit._families.trials import Bernoulli, Binomial
 from mlefit._parameters.constraints import real
 from mlefit._parameters.layout import pair, unflatten
@@ -85,6 +86,7 @@ class Regression:
         """Coefficients that give every row the family's own start, unless others are ``given``."""
         family, (x, conditions) = self.form.family.at(data["held"]), arguments(data)
         family.check(x, **conditions)
+        refuse_idle_window(family, x, **conditions)
         known = {n: given[n] for n in self.constants if n in family.free and n in given}
         own = family.start(x, event=conditions["event"], given=known)
         starts, params = self.form.start(own, data["held"]), {}
