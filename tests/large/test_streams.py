@@ -323,3 +323,11 @@ def test_minibatch_steps_are_the_optimizer_s_own_and_follow_the_seed(frame):
     assert noisy.params == run(batch_size=10).params != run(batch_size=10, seed=1).params
     with pytest.raises(ml.InputError, match="needs an optimizer"):
         run(batch_size=10, optimizer=None)
+
+
+def test_a_shard_that_changed_after_the_fit_is_noticed(rng):
+    x = rng.normal(size=200_000)
+    fit = ml.fit(lambda p, x: -((x - p["mu"]) ** 2) / 2, {"mu": 0.0}, ml.sharded(x))
+    x += 1
+    with pytest.raises(ml.InputError, match="changed"):
+        fit.confint(method="profile")

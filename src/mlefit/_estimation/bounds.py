@@ -84,10 +84,8 @@ def on_bounds(space: Space, u: Floats, held: Mask) -> Mask:
 def leave_bounds(objective: Objective, top: Point, held: Mask, releasable: Mask) -> Finding:
     """Check that the profile falls inwards from each bound in ``held``, and off each face."""
     space, flat = objective.space, None
-    bounds, beside = (
-        nearest_bounds(space, top.u),
-        np.where(releasable & ~top.free, space.start, top.u),
-    )
+    bounds = nearest_bounds(space, top.u)
+    beside = np.where(releasable & ~top.free, space.start, top.u)
     for i in map(int, np.flatnonzero(held)):
         walk = walk_axis(objective, top, i, np.sign(top.u[i] - bounds[i]), _INWARD_FALL)
         beside[i] = top.u[i] + _JUST_OFF * (walk.u[i] - top.u[i])

@@ -60,9 +60,7 @@ def frugal_maximum(
         min(_STEPS, max_steps),
         lambda best: path.append(best._replace(hessian=np.empty((0, 0)))),
     )
-    peak = (
-        confirm(objective, objective(top.u, top.free), 2 * tol)
-        if ending is Ending.ARRIVED
-        else None
-    )
+    if ending is not Ending.ARRIVED:
+        return None
+    peak = confirm(objective, objective(top.u, top.free), 2 * tol)
     return peak and (peak, path)

@@ -148,10 +148,8 @@ class _Attempt:
     def _frugal_maximum(self) -> Peak | None:
         options, first = self.options, self._first_point()
         tol, steps = options.tol or PRECISION, self.trail.steps_left
-        peak, path = frugal.frugal_maximum(self.objective, first, tol, options.boldness, steps) or (
-            None,
-            [],
-        )
+        found = frugal.frugal_maximum(self.objective, first, tol, options.boldness, steps)
+        peak, path = found or (None, [])
         for point in path:
             self.trail.record(point)
         return peak

@@ -18,13 +18,12 @@ from mlefit._estimation import frugal
 from mlefit._estimation.ascent import Ending, Newton, ascend
 from mlefit._estimation.history import Trail
 from mlefit._estimation.peak import Peak, as_peak, confirm
-from mlefit._likelihood.likelihood import Likelihood
+from mlefit._likelihood.likelihood import SAMPLE_PER_COORDINATE, Likelihood
 from mlefit._likelihood.objective import Method, Objective, Point, Surface
 from mlefit._parameters.space import Space
 from mlefit._runtime import Floats, Mask
 
 _ROWS = 2**14
-_ROWS_PER_COORDINATE = 32
 _ROWS_PER_SAMPLED = 128
 _STEPS = 200
 _ROUGHLY = 1e-3  # standard errors from the maximum of the subsample
@@ -47,7 +46,7 @@ def subsample(objective: Objective, seed: int) -> Objective | None:
 
 
 def _size(likelihood: Likelihood) -> int:
-    by_coordinates = _ROWS_PER_COORDINATE * likelihood.space.size
+    by_coordinates = SAMPLE_PER_COORDINATE * likelihood.space.size
     return max(_ROWS, by_coordinates, (likelihood.rows or 0) // _ROWS_PER_SAMPLED)
 
 
@@ -102,10 +101,8 @@ class _Corrected:
     def shifted(self, point: Point, sign: float = 1.0) -> Point:
         """A point of the subsample with the correction or, by the other sign, without it."""
         plain, exact, step = self.plain, self.exact, (point.u - self.exact.u)[point.free]
-        slope, bend = (
-            sign * (exact.gradient - plain.gradient),
-            sign * (exact.hessian - plain.hessian),
-        )
+        slope = sign * (exact.gradient - plain.gradient)
+        bend = sign * (exact.hessian - plain.hessian)
         rise = sign * (exact.value - plain.value) + step @ (slope + bend @ step / 2)
         gradient, hessian = point.gradient + slope + bend @ step, point.hessian + bend
         return Point(point.u, point.free, float(point.value + rise), gradient, hessian)

@@ -12,8 +12,10 @@ import numpy as np
 from mlefit._data.selection import Sampling
 from mlefit._errors import InputError
 from mlefit._estimation.estimate import Estimate
-from mlefit._estimation.multistart import find_best
+from mlefit._estimation.findings import Cause
+from mlefit._estimation.multistart import Best, find_best
 from mlefit._estimation.options import Options
+from mlefit._estimation.search import Failure
 from mlefit._graph.tracing import LogLikelihood
 from mlefit._inference.covariance import Covariance
 from mlefit._inference.record import Record
@@ -189,9 +191,7 @@ def solve(problem: Problem, objective: Objective, start: Floats, free: Mask) -> 
         nparams=int(free.sum()),
         dropped=likelihood.dropped,
         status=estimate.status,
-        message=" ".join(
-            [estimate.message, *_notes(objective, estimate, best.trail.path[0].value)]
-        ),
+        message=" ".join([estimate.message, *_notes(objective, best)]),
         by_differences=objective.method is Method.DIFFERENCES,
         errors=covariance.describe(problem.sampling.cluster, problem.prior is not None),
         robust=covariance.robust,
@@ -215,7 +215,7 @@ def solve(problem: Problem, objective: Objective, start: Floats, free: Mask) -> 
     return Solution(problem, objective, covariance, free, estimate, record)
 
 
-def _notes(objective: Objective, estimate: Estimate, first_value: float) -> Iterator[str]:
+def _notes(objective: Objective, best: Best) -> Iterator[str]:
     if objective.method is Method.DIFFERENCES:
         yield "Derivatives came from finite differences, as JAX's were missing or wrong."
     if is_a_mean(objective.likelihood.terms[0].trace):
@@ -223,6 +223,7 @@ def _notes(objective: Objective, estimate: Estimate, first_value: float) -> Iter
             "The function returns a mean over the rows, so these standard errors are those of a "
             "single row. For those of the sample, return the rows' values or their sum."
         )
-    unexplained = estimate.status in ("unbounded", "stalled") and "minus" not in estimate.message
-    if unexplained and first_value > 0:
+    cause = best.outcome.refusal.cause if isinstance(best.outcome, Failure) else None
+    unexplained = cause and cause.status in ("unbounded", "stalled") and cause is not Cause.NEGATED
+    if unexplained and best.trail.path[0].value > 0:
         yield "The function was positive from the start: is it a log, and without a minus sign?"

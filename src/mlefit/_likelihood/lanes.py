@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mlefit._data.blocks import round_up
 from mlefit._graph.graph import Values
 from mlefit._graph.rows import row_axis
 from mlefit._kernels import slips
@@ -32,7 +33,7 @@ class Lanes:
         self.program, self._term = program, term
         n, tile = program.n or 0, program.blocking.tile
         length = max(length, n) if n else 0
-        length = length if length <= tile else -(-length // tile) * tile
+        length = length if length <= tile else round_up(length, tile)
         self._padded = np.arange(length) * (np.arange(length) < n)
         given = {v: c.widened() for v, c in trace.columns.items() if v not in varying}
         self.shared = jax.device_put(

@@ -26,6 +26,9 @@ from mlefit._parameters.space import Space
 from mlefit._runtime import Array, Floats, Indices
 from mlefit._streams.processes import Processes
 
+SAMPLE_PER_COORDINATE = 32
+"""The fewest rows that a subsample takes."""
+
 _SMALL_WORK = 2**19  # numbers
 _COLUMNS_PER_GRADIENT = 24  # of a Gram product
 
@@ -180,14 +183,15 @@ class Likelihood:
 
     def offenders(self, u: Floats, most: int) -> tuple[Likelihood | None, str]:
         """The likelihood of some rows that are not finite at ``u``, and where those rows are."""
-        flags, screen = self.terms[0].not_finite(u), None
+        each, screen = [term.not_finite(u) for term in self.terms], None
+        flags = each[0]
         if self.rows and flags.any():
             screen = self._with([self.terms[0].on_rows(np.flatnonzero(flags)[:most])])
         if self.is_grouped:
             members: Indices = self.selection.options["group"]
             flags = np.zeros(members.max() + 1, bool)
-            for term in self.terms:
-                flags[term.units] = term.not_finite(u)
+            for term, own in zip(self.terms, each, strict=True):
+                flags[term.units] = own
             flags = flags[members]
         return screen, f" in {name_rows(flags, self.selection.positions)}" * bool(flags.any())
 

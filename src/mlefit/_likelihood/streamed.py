@@ -18,7 +18,7 @@ from mlefit._graph.rows import independent_rows, row_axis
 from mlefit._graph.tracing import LogLikelihood, Trace
 from mlefit._kernels import slips
 from mlefit._kernels.scores import scores
-from mlefit._likelihood.likelihood import Likelihood, require_rows
+from mlefit._likelihood.likelihood import SAMPLE_PER_COORDINATE, Likelihood, require_rows
 from mlefit._likelihood.mixing import UNUSUAL_LENGTH, changes_the_model, same_function
 from mlefit._likelihood.term import Term, spread_over
 from mlefit._runtime import Array, Floats
@@ -27,7 +27,6 @@ from mlefit._streams.reading import Chunk, Reading, reblocked
 from mlefit._streams.stream import Stream
 from mlefit._streams.survey import Survey
 
-_SAMPLE_PER_COORDINATE = 32
 _WEIGHTS = Column("weights", (0,), np.dtype(float), lambda: np.empty(0))
 
 
@@ -115,7 +114,11 @@ class StreamedLikelihood(Likelihood):
 
     def reread(self) -> Likelihood | None:
         """A stream notices for itself that it has changed."""
-        return self if isinstance(self.terms[0].source, Blocks) else None
+        if not isinstance(source := self.terms[0].source, Blocks):
+            return None
+        return self._with(
+            [self.terms[0].over(Blocks(source.columns, source.length, self._blocking))]
+        )
 
     def _take_in(self, loglik: LogLikelihood, stream: Stream, sampling: Sampling) -> None:
         if sampling.group is not None:
@@ -125,10 +128,8 @@ class StreamedLikelihood(Likelihood):
         traced = self._traced_in_full(sampling)
         self.processes.agree("the log-likelihood, or the values that it holds", _outline(traced))
         self.dropped, self.weight_scale = survey.dropped, survey.weight_scale
-        self.clusters, per_row = (
-            len(survey.clusters),
-            traced.values_returned // (traced.length or 1),
-        )
+        self.clusters = len(survey.clusters)
+        per_row = traced.values_returned // (traced.length or 1)
         self._count = survey.counted if "freq_weights" in self.given else per_row * survey.all_rows
 
         weights = [_WEIGHTS] if any(name.endswith("weights") for name in self.given) else []
@@ -152,7 +153,7 @@ class StreamedLikelihood(Likelihood):
         reading.names = sorted(column.name for column in traced.columns.values())
         self.processes.agree("the columns that are read", (reading.names, sorted(self.given)))
         self.processes.agree("the parameters", (self.space.labels, self.space.start.tolist()))
-        survey = Survey(reading, self.processes, _SAMPLE_PER_COORDINATE * self.space.size)
+        survey = Survey(reading, self.processes, SAMPLE_PER_COORDINATE * self.space.size)
         if not survey.all_rows:
             raise InputError("The data is empty: there is nothing to fit.")
         self._agree_on_columns(by_row)

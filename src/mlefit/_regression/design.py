@@ -46,8 +46,7 @@ class Encoded:
                 column *= factor[span]
         if not np.isfinite(columns).all():
             name = list(self.factors)[np.isfinite(columns).all(axis=1).argmin()]
-            flagged = ~np.isfinite(np.prod(self.factors[name], axis=0))
-            raise InputError(f"The term {name} is not finite in {self.rows.name(flagged)}.")
+            self._require_finite(name, np.prod(self.factors[name], axis=0))
         return columns.T
 
     def for_kernels(self) -> Floats | tuple[Floats, ...]:
@@ -58,9 +57,12 @@ class Encoded:
             reduce(partial(np.multiply, dtype=float), own) for own in self.factors.values()
         )
         for name, column in zip(self.factors, columns, strict=True):
-            if not np.isfinite(column.sum()) and (flagged := ~np.isfinite(column)).any():
-                raise InputError(f"The term {name} is not finite in {self.rows.name(flagged)}.")
+            self._require_finite(name, column)
         return tuple(self.rows.spread(column, 0.0) for column in columns)
+
+    def _require_finite(self, name: str, column: Floats) -> None:
+        if not np.isfinite(column.sum()) and (flagged := ~np.isfinite(column)).any():
+            raise InputError(f"The term {name} is not finite in {self.rows.name(flagged)}.")
 
     def matrix(self) -> Floats:
         """All rows of the table, in C order. Those that were left out are zero."""
