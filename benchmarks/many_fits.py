@@ -34,8 +34,15 @@ def gev_cost(p, x):
     return total
 
 
-def extremes(count):
-    samples, few = ml.GEV(10, 2, 0.1).sample((count, 100), seed=3), max(count // 50, 10)
+def stations(count):
+    """Each sample has a distribution of its own, so no one start suits them all."""
+    rng = np.random.default_rng(2)
+    loc, log_scale, shape = rng.uniform([0, -1, -0.2], [100, 3, 0.3], (count, 3)).T[..., None]
+    return ml.GEV(loc, np.exp(log_scale), shape)
+
+
+def extremes(count, truth, title):
+    samples, few = truth.sample((count, 100), seed=3), max(count // 50, 10)
     scales = samples.std(axis=1) * np.sqrt(6) / np.pi
     starts = np.column_stack([samples.mean(axis=1) - 0.577 * scales, scales, np.full(count, 0.05)])
 
@@ -60,9 +67,8 @@ def extremes(count):
         "iminuit loop, numba": lambda: list(map(minuit, samples, starts)),
         "scipy.stats loop, no errors": lambda: list(map(scipy, samples[:few], starts)),
     }
-    return contest(
-        f"{count:,} GEV fits, n = 100", mine, peers, {"scipy.stats loop, no errors": few / count}
-    )
+    share = {"scipy.stats loop, no errors": few / count}
+    return contest(f"{count:,} GEV fits, n = 100, {title}", mine, peers, share)
 
 
 def bootstrap(replications):
@@ -70,9 +76,8 @@ def bootstrap(replications):
 
     def mine():
         fit = ours(logit_rows, {"beta": np.zeros(5)}, data)
-        return fit.bootstrap(replications, progress=False).params["beta"].std(axis=0), fit.se[
-            "beta"
-        ]
+        replicates = fit.bootstrap(replications, progress=False)
+        return replicates.params["beta"].std(axis=0), fit.se["beta"]
 
     def statsmodels():
         start = sm.Logit(y, x).fit(disp=False).params
@@ -133,7 +138,9 @@ def memory(count):
 
 def run(quick):
     shrink = 20 if quick else 1
-    show(extremes(10_000 // shrink) + bootstrap(2_000 // shrink))
+    count = 10_000 // shrink
+    rows = extremes(count, ml.GEV(10, 2, 0.1), "alike") + extremes(count, stations(count), "varied")
+    show(rows + bootstrap(2_000 // shrink))
     print(subjects(200 // shrink), end="\n\n")
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         print(pool.apply(memory, [1_000_000 // shrink]))
