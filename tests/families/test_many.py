@@ -71,3 +71,29 @@ def test_unusable_data_sets_at_the_front_of_a_list(rng, family):
     fits = family.fit_many([*unusable, *rng.gumbel(size=(3, 20))])
     assert list(fits.failures) == [0, 1, 2, 3]
     assert_like_single_fits(fits, [4])
+
+
+@pytest.mark.parametrize("family", [ml.Laplace(), ml.Uniform(), ml.Pareto()], ids=repr)
+def test_no_closed_form_hides_a_failure(family):
+    fits = family.fit_many([[1.0, 2, 4], [0.3, 0.1 + 0.2, 0.3], [2.5, 2.5, 2.5]])
+    assert list(fits.failures) == [1, 2]
+    assert fits.status[2] == "unbounded"
+
+
+@pytest.mark.parametrize("spoilt", [0.0, np.nan])
+def test_a_few_usable_data_sets_among_many(rng, spoilt):
+    samples = rng.gamma(3, size=(100, 9))
+    samples[np.arange(100) % 50 != 7] = spoilt
+    assert list(np.flatnonzero(ml.Gamma().fit_many(samples).converged)) == [7, 57]
+
+
+def test_a_data_set_of_another_form(rng):
+    vectors = [rng.normal(size=(20, width)) for width in (1, 2, 2)]
+    assert list(ml.MultivariateNormal().fit_many(vectors).failures) == [0]
+    x = rng.exponential(size=20)
+    assert_like_single_fits(ml.Exponential().fit_many([x, ml.censored(x, x + 1)]), [0, 1])
+
+
+def test_several_maxima_leave_the_start_to_each_data_set(rng):
+    fits = ml.StudentT(df=1, scale=0.3).fit_many(rng.standard_t(1, (15, 5)))
+    assert_like_single_fits(fits, range(15))

@@ -87,3 +87,14 @@ def test_an_equal_lambda_or_a_new_n_compiles_nothing(rng, compilations, finish, 
 def test_a_new_function_is_counted_as_a_compilation(compilations):
     fit_mean(lambda p, x: -jnp.cosh(x - p["mu"]))
     assert compilations
+
+
+def test_a_random_key_in_a_closure():
+    for seed in (0, 1):
+        key = jax.random.key(seed)
+
+        def loglik(p, x, key=key):
+            return -((x - p["mu"] - jax.random.uniform(key, dtype="float32")) ** 2) / 2
+
+        fit = ml.fit(loglik, {"mu": 0.0}, np.zeros(5))
+        assert fit.params["mu"] == pytest.approx(-float(jax.random.uniform(key)))

@@ -78,6 +78,8 @@ def test_the_code_of_a_missing_category_is_no_index():
     assert list(ml.fit_many(by_level, start, [data, data.abs()]).failures) == [0]
     meant = ml.fit(lambda p, d: by_level(p, d | {"level": d["level"] % 2}), start, data)
     assert meant.params["mu"] == pytest.approx([1, 4])
+    masked = ml.fit(lambda p, d: jnp.where(d["level"] >= 0, by_level(p, d), 0.0), start, data)
+    assert masked.params["mu"] == pytest.approx([1, 3])
 
 
 @pytest.mark.parametrize(

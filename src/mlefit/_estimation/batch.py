@@ -135,12 +135,12 @@ def _compiled(
 ) -> Any:
     """``solve(shared, load, count)``, which climbs at least the first ``count`` lanes."""
     lane = partial(_climb, programs, np.array(free, bool), plan, guarded)
-    options = options_for(*programs)
     if plan.in_turn:
-        return one_kernel(partial(_in_turn, jax.jit(lane)), compiler_options=options)
+        return one_kernel(partial(_in_turn, jax.jit(lane)))
     lanes = jax.vmap(lambda shared, load, _: lane(shared, load), (None, 0, None))
     places = devices.SHARED, devices.SPLIT, devices.SHARED
-    return jax.jit(devices.spread(lanes, places, devices.SPLIT), compiler_options=options)
+    solve = devices.spread(lanes, places, devices.SPLIT)
+    return jax.jit(solve, compiler_options=options_for(*programs))
 
 
 def _in_turn(lane: Callable[..., Climbs], shared: list[Inputs], load: Load, count: Array) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mlefit._estimation.faces import leave_face
 from mlefit._estimation.findings import Cause, Finding, Refusal, Resume
-from mlefit._estimation.walks import Trend, compare, profile, walk_axis
+from mlefit._estimation.walks import CLEAR_FALL, Trend, compare, profile, walk_axis
 from mlefit._likelihood.objective import Objective, Point
 from mlefit._parameters.holding import just_inside
 from mlefit._parameters.space import Space
@@ -87,7 +87,12 @@ def leave_bounds(objective: Objective, top: Point, held: Mask, releasable: Mask)
     bounds = nearest_bounds(space, top.u)
     beside = np.where(releasable & ~top.free, space.start, top.u)
     for i in map(int, np.flatnonzero(held)):
-        walk = walk_axis(objective, top, i, np.sign(top.u[i] - bounds[i]), _INWARD_FALL)
+        gap = (top.u - bounds)[i]
+        # The others may have grown until even this gap counts, and then only it holds them back.
+        doubled = objective.value(top.u + gap * (np.arange(space.size) == i))
+        if top.value - doubled > CLEAR_FALL:
+            flat = flat or Refusal(Cause.DIVERGES, [i], [-np.sign(gap)])
+        walk = walk_axis(objective, top, i, np.sign(gap), _INWARD_FALL)
         beside[i] = top.u[i] + _JUST_OFF * (walk.u[i] - top.u[i])
         if walk.trend is Trend.LEVEL:
             beside[i], flat = space.start[i], flat or Refusal(Cause.NO_EFFECT, [i])

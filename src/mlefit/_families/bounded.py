@@ -22,6 +22,7 @@ class Beta(Family):
     """``Beta(a, b)``, on (0, 1), with mean ``a / (a + b)``."""
 
     domains = {"a": positive, "b": positive}
+    has_one_maximum = True
     support = (0.0, 1.0)
 
     @staticmethod

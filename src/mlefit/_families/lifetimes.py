@@ -194,6 +194,7 @@ class LogLogistic(Family):
     """``LogLogistic(shape, scale)``, whose odds of being below ``x`` are ``(x / scale)^shape``."""
 
     domains = {"shape": positive, "scale": positive}
+    has_one_maximum = True
     support = (0.0, np.inf)
 
     @staticmethod

@@ -82,6 +82,7 @@ class Dirichlet(_Multivariate):
     """``Dirichlet(alpha)``, for positive shares that sum to 1."""
 
     domains = {"alpha": positive}
+    has_one_maximum = True
     ranks = {"alpha": 1}
     support = (0.0, np.inf)
 

@@ -26,6 +26,8 @@ class Estimable(Distribution):
 
     has_many_maxima = False
     """Whether the start can decide which maximum a search finds."""
+    has_one_maximum = False
+    """Whether it never can, so that many data sets may share a start. A closed form implies it."""
 
     def closed_form(self, x: Any) -> Params:
         """The analytic maximum-likelihood estimate, with the held values, like ``fit.params``."""

@@ -103,6 +103,7 @@ class Logistic(Family):
     """``Logistic(loc, scale)``, whose cdf is ``1 / (1 + exp(-(x - loc) / scale))``."""
 
     domains = {"loc": real, "scale": positive}
+    has_one_maximum = True
 
     @staticmethod
     def log_density(x: Array, loc: Array, scale: Array) -> Array:

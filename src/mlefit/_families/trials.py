@@ -103,6 +103,7 @@ class BetaBinomial(_OutOfN):
     """``BetaBinomial(n, a, b)``: a binomial whose ``p`` is a fresh draw from ``Beta(a, b)``."""
 
     domains = {"n": positive, "a": positive, "b": positive}
+    has_one_maximum = True
 
     @staticmethod
     def log_density(x: Array, n: Array, a: Array, b: Array) -> Array:

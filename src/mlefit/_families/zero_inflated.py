@@ -111,6 +111,10 @@ class ZeroInflated(Family):
         )
 
     @property
+    def has_one_maximum(self) -> bool:  # type: ignore[override]
+        return self.family.has_one_maximum or self.family.declares("solve")
+
+    @property
     def is_bounded_by_data(self) -> bool:
         return self.family.is_bounded_by_data
 

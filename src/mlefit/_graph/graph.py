@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
@@ -135,6 +137,12 @@ class Graph:
         self, jaxpr: Any, args: Sequence[int], captured: Values | None, outermost: bool = False
     ) -> list[int]:
         def constant(aval: Any, value: Any, may_vary: bool) -> int:
+            if captured is not None and jnp.issubdtype(aval.dtype, jax.dtypes.prng_key):
+                # NumPy cannot hold a key, but it can hold the key's bits.
+                bits = np.asarray(jax.random.key_data(value))
+                wrap = partial(jax.random.wrap_key_data, impl=jax.random.key_impl(value))
+                held = constant(jax.typeof(bits), bits, may_vary)
+                return self._inline(jax.make_jaxpr(wrap)(bits), [held], captured)[0]
             number = self.new(aval)
             (captured if may_vary and captured is not None else self.constants)[number] = value
             return number

@@ -81,6 +81,9 @@ class Estimates:
         if isinstance(result, InputError):
             self.fail(member, "invalid", str(result))
             return
+        if result.labels != self.labels:
+            self.fail(member, "invalid", "This data set gives other parameters than the rest do.")
+            return
         if not result.converged:
             self.fail(member, result.status, result.message)
             return

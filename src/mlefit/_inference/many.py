@@ -135,7 +135,7 @@ class _Run:
             try:
                 own = Space(self._model.own_params(self._collection.dataset(member)))
                 boxes[:, members == member] = _box(own)
-            except InputError:
+            except (InputError, ValueError):  # the latter if it has other parameters than the rest
                 self._incomplete[member] = True
         return boxes
 

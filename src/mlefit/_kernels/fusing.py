@@ -25,9 +25,10 @@ _SELF_CONTAINED = frozenset(
     transpose unstack while xla_metadata_value""".split()  # noqa: SIM905
 )
 _SMALL_FACTOR = 256  # numbers
+_OPTIONS = {"xla_disable_hlo_passes": "tree_reduction_rewriter,dot-library-passes"}
 
 
-def one_kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+def one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like ``jax.jit``. A function that cannot be one kernel is compiled as usual."""
 
     @jax.jit
@@ -43,7 +44,7 @@ def one_kernel(function: Callable[..., Any], **options: Any) -> Callable[..., An
             return reading_all(*args)
         return set_xla_metadata(reading_all(*args), xla_cpu_small_call="true", inlineable="false")
 
-    fused, plain = jax.jit(hinted, **options), jax.jit(function, **options)
+    fused, plain = jax.jit(hinted, compiler_options=_OPTIONS), jax.jit(function)
     refused = False
 
     def call(*args: Any) -> Any:

@@ -38,8 +38,9 @@ def compiled(
     if program.n is None:
         return jax.jit(bound)
     if devices.count() == 1 and kernel is derivatives:
-        jit = one_kernel if program.is_elementwise else jax.jit
-        return jit(bound, compiler_options=options_for(program))
+        if program.is_elementwise:
+            return one_kernel(bound)
+        return jax.jit(bound, compiler_options=options_for(program))
     if devices.count() == 1:
         return jax.jit(bound)
 

@@ -18,6 +18,7 @@ from mlefit._kernels.program import Constants, Program, Rows
 from mlefit._runtime import Array, Floats
 
 _INDEXING = {"dynamic_slice", "dynamic_update_slice", "gather", "scatter", "scatter-add"}
+_COMPARISONS = {"eq", "ge", "gt", "le", "lt", "ne"}
 _AS_IT_IS = {"broadcast_in_dim", "convert_element_type", "reshape", "slice", "squeeze"}
 
 
@@ -105,7 +106,7 @@ def explain_bad_index(trace: Trace, u: Floats, positions: Any) -> InputError:
         index -= size  # JAX has already wrapped it once
     reason = (
         "JAX would count a negative one from the end, although pandas gives the code -1 to a "
-        "missing category. Drop such rows or, if you mean the end, write index % length."
+        "missing category. Drop such rows. If you mask them, or mean the end, write index % length."
         if -size <= index < 0
         else "JAX would use the nearest entry without a word. If that is what you mean, apply "
         "jnp.clip to the index."
@@ -143,21 +144,29 @@ def not_finite(
 
 
 def _unwrapping(graph: Graph, data: Collection[int], apply: Apply) -> Apply:
-    """Leave negative the indices that come straight from the data, so that the check finds them."""
+    """Leave negative the indices that come straight from the data, so that the check finds them.
+
+    A column that the function also compares with something is spared, as it masks such rows.
+    """
     makers = graph.makers()
 
-    def is_data(value: int) -> bool:
+    def origin(value: int) -> int:
         node = makers.get(value)
-        return node.name in _AS_IT_IS and is_data(node.inputs[0]) if node else value in data
+        return origin(node.inputs[0]) if node and node.name in _AS_IT_IS else value
 
-    def wraps(node: Node) -> bool:
+    def is_wrap(node: Node) -> bool:
         if node.name != "select_n" or graph.is_float(node.outputs[0]):
             return False
         test, index, moved = (node.inputs[i] for i in (0, 1, -1))
         steps = [(makers[v].name, makers[v].inputs[0]) for v in (test, moved) if v in makers]
-        return steps == [("lt", index), ("add", index)] and is_data(index)
+        return steps == [("lt", index), ("add", index)]
 
-    return lambda node, *args: args[1:2] if wraps(node) else apply(node, *args)
+    wraps = list(filter(is_wrap, graph.nodes))
+    tests = {node.outputs[0] for node in graph.nodes if node.name in _COMPARISONS}
+    tests -= {node.inputs[0] for node in wraps}
+    unmasked = set(data) - {origin(value) for test in tests for value in makers[test].inputs}
+    undone = {node.outputs for node in wraps if origin(node.inputs[1]) in unmasked}
+    return lambda node, *args: args[1:2] if node.outputs in undone else apply(node, *args)
 
 
 def _check(graph: Graph, suspects: list[Node], given: Values, apply: Apply) -> list[Any]:

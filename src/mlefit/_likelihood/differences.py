@@ -41,6 +41,8 @@ class Differences:
         if np.isfinite(hessian).all():
             self._steps[free.tobytes()] = np.linalg.eigh(hessian)[1].T @ steps
         sizes = np.linalg.norm(steps[:, free], axis=0)
+        if not np.isfinite(steps[:, free] / sizes).all():  # no step fits between the bounds
+            return centre, np.full(size, np.nan), np.full((size, size), np.nan)
         inverse = np.linalg.pinv(steps[:, free] / sizes) / sizes[:, None]
         return centre, inverse @ slopes, inverse @ hessian @ inverse.T
 
