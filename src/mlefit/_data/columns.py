@@ -105,7 +105,7 @@ def from_array(name: str, array: Any) -> Column:
     dtype = _WIDE[values.dtype.kind]
     if values.dtype == np.uint64 and values.size and values.max() > np.iinfo(np.int64).max:
         dtype = _WIDE["f"]
-    if np.any(absent):
+    if absent is not np.False_ and absent.any():
         values = np.where(absent, np.nan, values.astype(np.float64))
     return Column(name, values.shape, dtype, lambda: values)
 
@@ -166,6 +166,8 @@ def _read(series: Any) -> Any:
 
 def _from_objects(name: str, objects: NDArray[Any], absent: Any) -> tuple[NDArray[Any], Mask]:
     """The numbers in an array of Python objects, and where they are missing."""
+    if set(map(type, objects.flat)) == {str}:  # as most labels are, and then no row stands out
+        raise _not_numbers(name, "text")
     kinds = np.frompyfunc(type, 1, 1)(objects.ravel())
     absent = np.full(objects.shape, absent)
     present_kinds = set()

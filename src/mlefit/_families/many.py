@@ -35,7 +35,7 @@ def set_up(
 
 def model_of(fitter: Fitter, collection: Collection) -> Model:
     """The data sets first try a shared start, unless the start can decide the result."""
-    family, rows = fitter.family, collection.lengths[collection.lengths > 0].min(initial=2**62)
+    family = fitter.family
     alone = family.has_many_maxima or family.is_bounded_by_data or bool(family.per_row())
     # Categories are counted in all the data, so that every fit has the same entries.
     counted = bool(family.ranks) and not (family.multivariate or family.has_many_maxima)
@@ -46,7 +46,7 @@ def model_of(fitter: Fitter, collection: Collection) -> Model:
     if counted:
         fitter.given = {name: start[name].value for name in family.free}
     fitter.options |= {"progress": False, "on_failure": "return"}
-    layout = Space(start).layout
+    layout, rows = Space(start).layout, collection.lengths[collection.lengths > 0].min()
     # Heavy tails give several maxima to small samples, and to any whose scale is held.
     is_safe = family.has_one_maximum or family.declares("solve") or (place and rows >= _ENOUGH_ROWS)
 
@@ -111,7 +111,8 @@ def _placed_start(fitter: Fitter, parts: list[Params]) -> tuple[Params, Place] |
     standard = []
     for part in parts:
         centre, spread = _centres_and_spreads(part["x"][None], len(part["x"]), has_loc)
-        standard += [part | {"x": (part["x"] - centre[0]) / spread[0]}] * bool(spread > 0)
+        if spread.item() > 0:
+            standard.append(part | {"x": (part["x"] - centre.item()) / spread.item()})
     try:
         start = fitter.start(_pooled(standard or parts))
     except InputError:

@@ -66,10 +66,8 @@ def _with_slopes(function: Callable[..., Array], *slopes: Callable[..., Array]) 
     return quick
 
 
-def _on_cpu(
-    function: Callable[..., Array], elsewhere: Callable[..., Array]
-) -> Callable[..., Array]:
-    return lambda x: (function if devices.on_cpu() else elsewhere)(x)
+def _on_cpu(function: Callable[..., Array], usual: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda x: (function if devices.on_cpu() else usual)(x)
 
 
 def _stored_exp(x: Array) -> Array:
