@@ -9,6 +9,7 @@ from __future__ import annotations
 from fractions import Fraction
 from math import comb
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -26,11 +27,13 @@ _FRACTION_BITS = 52
 _ONE, _ROOT_OF_A_HALF, _WHOLE = np.array([1, 0.5**0.5, 1.5 * 2**52]).view(np.int64).tolist()
 
 
+@jax.jit
 def log(x: Array) -> Array:
     exponent, shift = _split(x)
     return _joined(x, exponent, _from_bits(_bits(x) - shift) - 1)
 
 
+@jax.jit
 def log1p(x: Array) -> Array:
     exponent, shift = _split(1 + x)
     # Where the exponent is 0, the sum has lost digits of x. Elsewhere they no longer count.
