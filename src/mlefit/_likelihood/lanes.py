@@ -14,6 +14,7 @@ from mlefit._graph.graph import Values
 from mlefit._graph.rows import row_axis
 from mlefit._kernels import slips
 from mlefit._kernels.derivatives import derivatives
+from mlefit._kernels.fusing import VECTOR
 from mlefit._kernels.program import Constants, Program
 from mlefit._likelihood.term import Term
 from mlefit._runtime import Array, Floats
@@ -33,7 +34,7 @@ class Lanes:
         self.program, self._term = program, term
         n, tile = program.n or 0, program.blocking.tile
         length = max(length, n) if n else 0
-        length = length if length <= tile else round_up(length, tile)
+        length = round_up(length, VECTOR if length <= tile else tile)
         self._padded = np.arange(length) * (np.arange(length) < n)
         given = {v: c.widened() for v, c in trace.columns.items() if v not in varying}
         self.shared = jax.device_put(
