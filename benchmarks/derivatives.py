@@ -1,9 +1,15 @@
-"""The Hessian from which the JAX peers get their standard errors."""
+"""How the JAX peers are compiled, and the Hessian from which they get their standard errors."""
+
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 
+from mlefit._runtime import WIDE_VECTORS
+
 _TANGENT_VALUES = 50_000_000
+
+compiled = partial(jax.jit, compiler_options=WIDE_VECTORS)  # mlefit has this advantage too
 
 
 def hessian(loss, z, data):

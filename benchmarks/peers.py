@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import optimistix
 
-from benchmarks.derivatives import hessian
+from benchmarks.derivatives import compiled, hessian
 
 _TOLERANCES = [1e-3, 1e-4, 1e-5, 1e-6, 1e-8]
 
@@ -21,7 +21,7 @@ def optimistix_solver(loss, values, batched=False):
         z = optimistix.minimise(loss, solver, start, data, max_steps=500, throw=False).value
         return values(z), jnp.linalg.inv(hessian(loss, z, data))
 
-    return jax.jit(jax.vmap(solve, (0, 0, None)) if batched else solve)
+    return compiled(jax.vmap(solve, (0, 0, None)) if batched else solve)
 
 
 def optimistix_bfgs(rows, natural, start, data, batched=False):

@@ -20,6 +20,10 @@ Array: TypeAlias = Any
 EPSILON = float(np.finfo(np.float64).eps)
 LEGACY_EMITTER = jaxlib.version.__version_info__ < (0, 12)
 """Whether XLA has its older generator of CPU code, which is quick at other things than the new."""
+VECTOR = 8
+"""The most numbers that a CPU takes in one instruction. Any left over go one at a time."""
+WIDE_VECTORS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 64 * VECTOR}
+"""A compiler option. XLA's default leaves half of AVX-512 idle, and other CPUs ignore it."""
 
 
 @contextmanager

@@ -7,13 +7,13 @@ import numpy as np
 from scipy.optimize import minimize
 from threadpoolctl import ThreadpoolController
 
-from benchmarks.derivatives import hessian
+from benchmarks.derivatives import compiled, hessian
 
 
 def prepare(model, data):
     slope, curvature = (
-        jax.jit(jax.value_and_grad(model.loss)),
-        jax.jit(partial(hessian, model.loss)),
+        compiled(jax.value_and_grad(model.loss)),
+        compiled(partial(hessian, model.loss)),
     )
     on_device = cache(lambda: jax.device_put(data))
 

@@ -96,10 +96,7 @@ class Batch:
             climbs = self._run(jax.tree.map(self._filled, load(chunk)), len(chunk))
             return chunk, Climbs(*(part[: len(chunk)] for part in climbs))
 
-        first, rest = np.split(members, [1 if self._in_turn else self._width])
-        if first.size:
-            yield work(first)  # alone, so that only one thread compiles
-        yield from in_parallel(work, self._chunks(rest))
+        return in_parallel(work, self._chunks(members))
 
     def _chunks(self, members: Indices) -> Iterator[Indices]:
         """Fits in turn cost only what is filled, so the last calls are shared among the cores."""

@@ -91,7 +91,7 @@ class _Run:
         model = self._model
         load = partial(self._load, shared=model.shares_start)
         for members, climbs in batch.climb(self._shelf.members, load):
-            if model.shares_start and model.own_params:
+            if model.shares_start and model.own_params and not climbs.regular.all():
                 climbs = self._from_own_starts(batch, members, climbs)
             if self._problem.options.starts > 1:
                 climbs = self._best_of_starts(batch, members, climbs)

@@ -15,10 +15,7 @@ import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from mlefit._graph.graph import Graph
-from mlefit._runtime import Array
-
-VECTOR = 8
-"""The most rows that a kernel takes in one instruction. Any left over go one at a time."""
+from mlefit._runtime import WIDE_VECTORS, Array
 
 # One kernel cannot call a library or the runtime, as scatters, sorts and large products do.
 _SELF_CONTAINED = frozenset(
@@ -28,10 +25,7 @@ _SELF_CONTAINED = frozenset(
     transpose unstack while xla_metadata_value""".split()  # noqa: SIM905
 )
 _SMALL_FACTOR = 256  # numbers
-_OPTIONS = {
-    "xla_disable_hlo_passes": "tree_reduction_rewriter,dot-library-passes",
-    "xla_cpu_prefer_vector_width": 64 * VECTOR,  # bits; XLA's default leaves half of AVX-512 idle
-}
+_OPTIONS = WIDE_VECTORS | {"xla_disable_hlo_passes": "tree_reduction_rewriter,dot-library-passes"}
 
 
 def one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:

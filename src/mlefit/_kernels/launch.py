@@ -15,18 +15,18 @@ from mlefit._data.threads import in_background
 from mlefit._kernels.derivatives import derivatives
 from mlefit._kernels.fusing import one_kernel
 from mlefit._kernels.program import Constants, Program
-from mlefit._runtime import Array
+from mlefit._runtime import WIDE_VECTORS, Array
 
 _NARROW = 8  # numbers a row
 _PREPARED: WeakSet[Callable[..., Array]] = WeakSet()
 
 
-def options_for(*programs: Program) -> dict[str, str]:
+def options_for(*programs: Program) -> dict[str, Any]:
     """XLA's tree of partial sums only slows the short sums of a tile, unless its rows are wide."""
     narrow = devices.on_cpu() and all(
         program.n and program.width <= _NARROW for program in programs
     )
-    return {"xla_disable_hlo_passes": "tree_reduction_rewriter"} if narrow else {}
+    return WIDE_VECTORS | {"xla_disable_hlo_passes": "tree_reduction_rewriter"} if narrow else {}
 
 
 @lru_cache(maxsize=128)

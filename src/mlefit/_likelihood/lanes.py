@@ -14,10 +14,9 @@ from mlefit._graph.graph import Values
 from mlefit._graph.rows import row_axis
 from mlefit._kernels import slips
 from mlefit._kernels.derivatives import derivatives
-from mlefit._kernels.fusing import VECTOR
 from mlefit._kernels.program import Constants, Program
 from mlefit._likelihood.term import Term
-from mlefit._runtime import Array, Floats
+from mlefit._runtime import VECTOR, Array, Floats
 
 Inputs: TypeAlias = dict[str, Array]
 """A program's inputs by their place in ``given``, which equal programs agree on."""
