@@ -38,7 +38,7 @@ Evaluate: TypeAlias = Callable[[Array, int], Point]
 _STEPS = 100
 _PROBE = 1e-3  # standard errors
 _LANES = 128  # few, so that one slow fit holds up few others
-_FITS_IN_TURN = 1024
+_FITS_IN_TURN = 2048
 _ACCELERATOR_LANES = 2**14
 _NUMBERS = 2**21  # in the largest array of all lanes together
 

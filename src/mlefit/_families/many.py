@@ -135,7 +135,7 @@ def _centres_and_spreads(x: Floats, lengths: Array, centred: bool) -> tuple[Floa
 
     def mean(x: Floats) -> Floats:
         padding = (x.shape[1] - lengths) * x[:, 0]
-        return np.asarray((x.sum(axis=1) - padding) / lengths)[:, None]
+        return np.asarray((np.einsum("ij->i", x) - padding) / lengths)[:, None]
 
     centre = mean(x) if centred else np.zeros((len(x), 1))
     deviations = x - centre
