@@ -1,7 +1,6 @@
 """Thousands of small fits: extreme values, a bootstrap, learning models, and their memory."""
 
 import multiprocessing
-import resource
 import time
 
 import jax
@@ -15,6 +14,7 @@ from scipy import stats
 import mlefit as ml
 from benchmarks.contest import contest, show, timed
 from benchmarks.logits import draw_logit, logit_rows, ours
+from benchmarks.memory import peak_bytes
 from benchmarks.peers import optimistix_bfgs
 
 
@@ -128,8 +128,8 @@ def memory(count):
     """Runs in a process of its own, whose peak is then this job's."""
     samples, began = np.random.default_rng(6).gumbel(10, 2, (count, 50)), time.perf_counter()
     fits = ml.Gumbel().fit_many(samples, progress=False)
-    seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    beyond = (1024 * peak - samples.nbytes) / 2**30
+    seconds, peak = time.perf_counter() - began, peak_bytes()
+    beyond = (peak - samples.nbytes) / 2**30
     return (
         f"{count:,} Gumbel fits, n = 50: {seconds:.0f} s, and a peak of {beyond:.2f} GiB "
         f"beyond the data; {fits!r}."

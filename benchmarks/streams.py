@@ -1,7 +1,6 @@
 """A regression on Parquet files far larger than the memory that the fit uses."""
 
 import multiprocessing
-import resource
 import tempfile
 import time
 from pathlib import Path
@@ -14,6 +13,7 @@ from jax import nn
 from tabulate import tabulate
 
 import mlefit as ml
+from benchmarks.memory import peak_bytes
 from mlefit._streams import parquet
 
 _FILE_ROWS = 2_000_000
@@ -43,13 +43,13 @@ def fit_files(files):
     began = time.perf_counter()
     params = {"intercept": 0.0, "beta": np.zeros(len(_NAMES))}
     fit = ml.fit(logit, params, ml.stream(files), progress=False)
-    seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    seconds, peak = time.perf_counter() - began, peak_bytes()
     began = time.perf_counter()
     for _ in read(files, [*_NAMES, "y"]):
         pass
     reading = time.perf_counter() - began
     off = fit.verify({"intercept": _TRUTH[0], "beta": _TRUTH[1:]}).max_error_in_se
-    return [fit.nobs, seconds, 1e9 * seconds / fit.nobs, len(passes), reading, peak / 2**20, off]
+    return [fit.nobs, seconds, 1e9 * seconds / fit.nobs, len(passes), reading, peak / 2**30, off]
 
 
 def run(quick):

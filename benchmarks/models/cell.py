@@ -1,14 +1,11 @@
 """Measure one tool on one data set, in a process that has computed nothing yet."""
 
 import multiprocessing
-import re
 import time
 import warnings
-from pathlib import Path
-
-import numpy as np
 
 from benchmarks.contest import AGREEMENT, distances
+from benchmarks.memory import peak_bytes, reset_peak
 
 _PATIENCE = 0.5  # seconds to spend on repeats
 _REPEATS = 20
@@ -63,9 +60,9 @@ def _measurements(job, tool, first_try, reference):
         )
 
     place = first_place = tolerances.index(first_try)
-    resident = _reset_peak()
+    resident = reset_peak()
     first, distance, answer = call(place)
-    fields = {"first": first, "memory": _bytes("VmHWM") - resident}
+    fields = {"first": first, "memory": peak_bytes() - resident}
     if reference is None:
         fields["answer"] = answer
 
@@ -97,16 +94,3 @@ def _measurements(job, tool, first_try, reference):
     if place != first_place and min(repeats) < _CHEAP:
         fields["first"] += min(repeats) - call(first_place)[0]
         yield figures()
-
-
-def _reset_peak():
-    """Forget the process's peak memory, and give its present size."""
-    if (control := Path("/proc/self/clear_refs")).exists():
-        control.write_text("5")
-    return _bytes("VmRSS")
-
-
-def _bytes(name):
-    if not (status := Path("/proc/self/status")).exists():  # only Linux has it
-        return np.nan
-    return 1024 * int(re.search(rf"{name}:\s*(\d+)", status.read_text())[1])
