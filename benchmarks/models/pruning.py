@@ -23,7 +23,7 @@ def outrun(results, before, n):
         return expected(before, call) / min(expected(cell, call) for cell in rivals)
 
     # Fixed costs blur the order at small sizes, so there it takes a wide gap to rule a peer out.
-    allowed = 8 if size < 100_000 else 1.5 if expected(before, "repeat") < _SLOW else 1
+    allowed = 30 if size < 100_000 else 1.5 if expected(before, "repeat") < _SLOW else 1
     if min(lag("first"), lag("repeat")) > allowed:
         return f"dropped: {lag('repeat'):.1f} times the fastest peer's repeat at n = {size:,}"
     return None
